@@ -1,0 +1,1 @@
+"""Signatures, envelopes and post encryption."""

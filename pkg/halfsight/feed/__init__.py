@@ -1,0 +1,1 @@
+"""Tokens, features, the ranking model and the protocols that train it."""

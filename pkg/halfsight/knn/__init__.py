@@ -1,0 +1,1 @@
+"""Exact Jaccard kNN on shares, and the plaintext rule that it equals."""

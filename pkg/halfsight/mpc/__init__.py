@@ -1,0 +1,1 @@
+"""Two-party computation on secret shares, over an injected link."""

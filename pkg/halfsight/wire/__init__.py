@@ -1,0 +1,1 @@
+"""What travels between processes: messages, channels and error codes."""

@@ -1,0 +1,1 @@
+"""Setting up a deployment, checking it and running it on one machine."""

@@ -1,0 +1,1 @@
+"""The five server roles and what they share."""

@@ -1,0 +1,1 @@
+"""What the roles share: config, storage, accounts and sessions."""
