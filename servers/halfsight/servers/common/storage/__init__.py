@@ -1,0 +1,7 @@
+"""Each role's own database: SQLite by default, PostgreSQL by URL."""
+
+from halfsight.servers.common.storage.database import Database
+from halfsight.servers.common.storage.schema import Schema
+from halfsight.servers.common.storage.statements import batches, upsert
+
+__all__ = ["Database", "Schema", "batches", "upsert"]

@@ -1,0 +1,37 @@
+"""Statements that SQLite and PostgreSQL spell differently, or limit in size."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
+from typing import Any, TypeVar
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import sqlite
+
+T = TypeVar("T")
+
+
+def batches(values: Sequence[T], size: int = 5000) -> Iterator[Sequence[T]]:
+    """Slices short enough to bind in one `IN (...)`."""
+    return (values[start : start + size] for start in range(0, len(values), size))
+
+
+def upsert(conn: sa.Connection, table: sa.Table, rows: Sequence[Mapping[str, Any]]) -> None:
+    """Insert the rows, or update those whose primary key exists. All name the same columns."""
+    if rows:
+        conn.execute(_upsert(conn.dialect.name, table, tuple(rows[0])), rows)
+
+
+@cache
+def _upsert(dialect: str, table: sa.Table, columns: tuple[str, ...]) -> sa.Executable:
+    insert: Any = sqlite.insert(table)
+    if dialect == "postgresql":
+        from sqlalchemy.dialects import postgresql
+
+        insert = postgresql.insert(table)
+    changed = {name: insert.excluded[name] for name in columns if not table.c[name].primary_key}
+    statement: sa.Executable = (
+        insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=changed)
+        if changed
+        else insert.on_conflict_do_nothing()
+    )
+    return statement
