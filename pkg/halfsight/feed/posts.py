@@ -1,0 +1,73 @@
+"""A post as the device receives it, and as the model reads it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from hashlib import blake2b
+from zlib import crc32
+
+import numpy as np
+from numpy.typing import NDArray
+
+from halfsight.errors import ProtocolError
+from halfsight.feed.features import MAX_LEVEL, NO_SOCIAL, SOCIAL
+
+MAX_WORDS = 32
+
+
+@dataclass(frozen=True, slots=True, repr=False, eq=False)
+class Delivered:
+    """A decrypted post, with what the SP attached to it."""
+
+    publisher: str
+    text: str
+    social: bytes = NO_SOCIAL
+    vector: NDArray[np.float32] | None = None
+    """Under `split`, the mean of its words' vectors in the current model."""
+
+    def __post_init__(self) -> None:
+        if len(self.social) != SOCIAL or max(self.social) > MAX_LEVEL:
+            raise ProtocolError(f"a post needs {SOCIAL} feature levels of at most {MAX_LEVEL}")
+
+
+@dataclass(frozen=True, slots=True, repr=False, eq=False)
+class Post:
+    """A post analysed for one reader."""
+
+    publisher: str
+    words: tuple[str, ...]
+    features: bytes
+    vector: NDArray[np.float32] | None = None
+
+    @property
+    def weight(self) -> float:
+        """Each word's weight, 1/√Z."""
+        return len(self.words) ** -0.5 if self.words else 0.0
+
+
+def kept(words: Sequence[str]) -> tuple[str, ...]:
+    """The words that stand for a post, in training and in ranking alike.
+
+    Hashtags and mentions come first, then longer words, which in any language tend to say more.
+    Ties go by a checksum, so two posts that share a word tend to agree on keeping it.
+    """
+    return tuple(words if len(words) <= MAX_WORDS else sorted(words, key=_precedence)[:MAX_WORDS])
+
+
+def word_row(word: str, rows: int) -> int:
+    """The row of the shared table that a word reads."""
+    return _digest(word, b"word") % rows
+
+
+def publisher_row(name: str, rows: int) -> int:
+    """The row of the shared table that a publisher reads."""
+    return _digest(name, b"publisher") % rows
+
+
+def _precedence(word: str) -> tuple[int, int]:
+    return -9 if word[0] in "#@" else -min(len(word), 8), crc32(word.encode())
+
+
+@lru_cache(1 << 16)
+def _digest(text: str, kind: bytes) -> int:
+    return int.from_bytes(blake2b(text.encode(), digest_size=8, person=kind).digest(), "little")

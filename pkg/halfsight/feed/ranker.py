@@ -1,0 +1,96 @@
+"""Rank posts on the device: the servers' model, refined on the reader's own history."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from halfsight.feed.features import FEATURES, NAMES, values
+from halfsight.feed.history import History
+from halfsight.feed.posts import Delivered, Post, publisher_row, word_row
+from halfsight.feed.refinement import Refinement
+from halfsight.feed.refinement import refine as fit
+
+
+class Prior(Protocol):
+    """What the servers' model says about one reader."""
+
+    @property
+    def feature_weights(self) -> NDArray[np.float64]:
+        """The weight of each feature's value."""
+
+    def words(self, post: Post) -> NDArray[np.float64]:
+        """What each of the post's words adds to its score."""
+
+    def publisher(self, name: str) -> float:
+        """What a publisher adds to a score."""
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class RowPrior:
+    """A `blind` release: the reader's score for each row of the shared table."""
+
+    scores: NDArray[np.float64]
+    feature_weights: NDArray[np.float64]
+    alpha: float
+
+    def words(self, post: Post) -> NDArray[np.float64]:
+        rows = len(self.scores)
+        return post.weight * self.scores[[word_row(word, rows) for word in post.words]]
+
+    def publisher(self, name: str) -> float:
+        return self.alpha * float(self.scores[publisher_row(name, len(self.scores))])
+
+
+@dataclass(frozen=True, repr=False)
+class Explanation:
+    """The parts that add up to a score. Lists run from the largest lift down."""
+
+    score: float
+    words: list[tuple[str, float]]
+    publisher: float
+    features: list[tuple[str, float]]
+
+
+class Ranker:
+    """Scores posts for one reader. It learns when made, so keep it until its inputs change."""
+
+    def __init__(self, history: History, prior: Prior | None = None, *, refine: bool = True):
+        self._history = history
+        self._prior = prior or RowPrior(np.zeros(1), np.zeros(FEATURES), 0.0)
+        self._own = fit(history.groups, self._prior_score) if refine else Refinement()
+
+    def scores(self, posts: Sequence[Delivered]) -> NDArray[np.float64]:
+        """A finite score for each post; higher is better."""
+        parts = (self._parts(self._history.analyse(post)) for post in posts)
+        return np.array([words.sum() + publisher + rest.sum() for words, publisher, rest in parts])
+
+    def explain(self, post: Delivered) -> Explanation:
+        """Why the post scores as it does."""
+        analysed = self._history.analyse(post)
+        words, publisher, features = self._parts(analysed)
+        return Explanation(
+            float(words.sum() + publisher + features.sum()),
+            _largest_first(analysed.words, words),
+            publisher,
+            _largest_first(NAMES, features),
+        )
+
+    def _prior_score(self, post: Post) -> float:
+        prior = self._prior
+        features = values([post.features])[0] @ prior.feature_weights
+        return float(prior.words(post).sum() + prior.publisher(post.publisher) + features)
+
+    def _parts(self, post: Post) -> tuple[NDArray[np.float64], float, NDArray[np.float64]]:
+        prior, own = self._prior, self._own
+        return (
+            prior.words(post) + own.words(post),
+            prior.publisher(post.publisher) + own.publisher(post.publisher),
+            (prior.feature_weights + own.feature_weights) * values([post.features])[0],
+        )
+
+
+def _largest_first(names: Sequence[str], parts: NDArray[np.float64]) -> list[tuple[str, float]]:
+    return sorted(zip(names, parts.tolist(), strict=True), key=lambda part: -part[1])
