@@ -121,22 +121,26 @@ class Envelope(_message.Message):
     SHARED_FIELD_NUMBER: _builtins.int
     KEY_ID_FIELD_NUMBER: _builtins.int
     SEALED_FIELD_NUMBER: _builtins.int
+    NOTE_FIELD_NUMBER: _builtins.int
     shared: _builtins.bytes
     """The request's parameters, which both servers read."""
     key_id: _builtins.bytes
     """Which of the back server's keys opens `sealed`."""
     sealed: _builtins.bytes
     """The back server's SignedPart, under HPKE. Empty if only the front server takes part."""
+    note: _builtins.bytes
+    """Unsigned, and written by the front server: a new account's hidden name."""
     def __init__(
         self,
         *,
         shared: _builtins.bytes = ...,
         key_id: _builtins.bytes = ...,
         sealed: _builtins.bytes = ...,
+        note: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["key_id", b"key_id", "sealed", b"sealed", "shared", b"shared"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["key_id", b"key_id", "note", b"note", "sealed", b"sealed", "shared", b"shared"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from halfsight.wire.v1 import access_pb2 as halfsight_dot_wire_dot_v1_dot_access__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n halfsight/wire/v1/accounts.proto\x12\x11halfsight.wire.v1\x1a\x1ehalfsight/wire/v1/access.proto\"\x9b\x01\n\x05Grant\x12\x0f\n\x07version\x18\x01 \x01(\r\x12\x12\n\ndeployment\x18\x02 \x01(\t\x12\x0b\n\x03job\x18\x03 \x01(\t\x12\x0e\n\x06rights\x18\x04 \x01(\r\x12\x0e\n\x06\x62udget\x18\x05 \x01(\x04\x12\x0e\n\x06issued\x18\x06 \x01(\x03\x12\x0f\n\x07\x65xpires\x18\x07 \x01(\x03\x12\x0e\n\x06ticket\x18\x08 \x01(\x0c\x12\x0f\n\x07\x61\x63\x63ount\x18\t \x01(\x0c\"/\n\x0bSignedGrant\x12\r\n\x05grant\x18\x01 \x01(\x0c\x12\x11\n\tsignature\x18\x02 \x01(\x0c\"R\n\nInvitation\x12-\n\x05grant\x18\x01 \x01(\x0b\x32\x1e.halfsight.wire.v1.SignedGrant\x12\x15\n\rticket_secret\x18\x02 \x01(\x0c\"b\n\tAdmission\x12\x0c\n\x04keys\x18\x01 \x01(\x0c\x12-\n\x05grant\x18\x02 \x01(\x0b\x32\x1e.halfsight.wire.v1.SignedGrant\x12\x18\n\x10ticket_signature\x18\x03 \x01(\x0c\"\x96\x01\n\rAccountRecord\x12/\n\tadmission\x18\x01 \x01(\x0b\x32\x1c.halfsight.wire.v1.Admission\x12.\n\x06rights\x18\x02 \x01(\x0b\x32\x1e.halfsight.wire.v1.SignedGrant\x12\x0f\n\x07revoked\x18\x03 \x01(\x08\x12\x13\n\x0bhidden_name\x18\x04 \x01(\x0c\"A\n\x07\x43ontact\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\n\n\x02id\x18\x02 \x01(\x0c\x12\x0c\n\x04keys\x18\x03 \x01(\x0c\x12\x0e\n\x06rights\x18\x04 \x01(\r\"\'\n\nLostUpload\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\x0b\n\x03key\x18\x02 \x01(\x0c\"\xad\x01\n\rAccountStatus\x12+\n\x07\x63ontact\x18\x01 \x01(\x0b\x32\x1a.halfsight.wire.v1.Contact\x12\x0e\n\x06\x62udget\x18\x02 \x01(\x04\x12\r\n\x05spent\x18\x03 \x01(\x04\x12\x0f\n\x07revoked\x18\x04 \x01(\x08\x12+\n\x04lost\x18\x05 \x03(\x0b\x32\x1d.halfsight.wire.v1.LostUpload\x12\x12\n\nlost_count\x18\x06 \x01(\x04\"A\n\x0b\x41\x63\x63ountPage\x12\x32\n\x08\x61\x63\x63ounts\x18\x01 \x03(\x0b\x32 .halfsight.wire.v1.AccountStatus2\x8c\x04\n\x0e\x41\x63\x63ountService\x12\x45\n\x08Register\x12 .halfsight.wire.v1.SignedRequest\x1a\x17.halfsight.wire.v1.Done\x12O\n\tGetStatus\x12 .halfsight.wire.v1.SignedRequest\x1a .halfsight.wire.v1.AccountStatus\x12\x46\n\x06Lookup\x12 .halfsight.wire.v1.SignedRequest\x1a\x1a.halfsight.wire.v1.Contact\x12\x43\n\x06\x44\x65lete\x12 .halfsight.wire.v1.SignedRequest\x1a\x17.halfsight.wire.v1.Done\x12H\n\x04List\x12 .halfsight.wire.v1.SignedRequest\x1a\x1e.halfsight.wire.v1.AccountPage\x12\x43\n\x06Revoke\x12 .halfsight.wire.v1.SignedRequest\x1a\x17.halfsight.wire.v1.Done\x12\x46\n\tSetRights\x12 .halfsight.wire.v1.SignedRequest\x1a\x17.halfsight.wire.v1.Doneb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n halfsight/wire/v1/accounts.proto\x12\x11halfsight.wire.v1\x1a\x1ehalfsight/wire/v1/access.proto\"\x9d\x01\n\x05Grant\x12\x0f\n\x07version\x18\x01 \x01(\r\x12\x12\n\ndeployment\x18\x02 \x01(\t\x12\x0b\n\x03job\x18\x03 \x01(\t\x12\x0e\n\x06rights\x18\x04 \x01(\r\x12\x0e\n\x06\x62udget\x18\x05 \x01(\x04\x12\x10\n\x08revision\x18\x06 \x01(\x04\x12\x0f\n\x07\x65xpires\x18\x07 \x01(\x03\x12\x0e\n\x06ticket\x18\x08 \x01(\x0c\x12\x0f\n\x07\x61\x63\x63ount\x18\t \x01(\x0c\"/\n\x0bSignedGrant\x12\r\n\x05grant\x18\x01 \x01(\x0c\x12\x11\n\tsignature\x18\x02 \x01(\x0c\"R\n\nInvitation\x12-\n\x05grant\x18\x01 \x01(\x0b\x32\x1e.halfsight.wire.v1.SignedGrant\x12\x15\n\rticket_secret\x18\x02 \x01(\x0c\"b\n\tAdmission\x12\x0c\n\x04keys\x18\x01 \x01(\x0c\x12-\n\x05grant\x18\x02 \x01(\x0b\x32\x1e.halfsight.wire.v1.SignedGrant\x12\x18\n\x10ticket_signature\x18\x03 \x01(\x0c\"\xa8\x01\n\rAccountRecord\x12/\n\tadmission\x18\x01 \x01(\x0b\x32\x1c.halfsight.wire.v1.Admission\x12.\n\x06rights\x18\x02 \x01(\x0b\x32\x1e.halfsight.wire.v1.SignedGrant\x12\x0f\n\x07revoked\x18\x03 \x01(\x08\x12\x13\n\x0bhidden_name\x18\x04 \x01(\x0c\x12\x10\n\x08revision\x18\x05 \x01(\x04\"A\n\x07\x43ontact\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\n\n\x02id\x18\x02 \x01(\x0c\x12\x0c\n\x04keys\x18\x03 \x01(\x0c\x12\x0e\n\x06rights\x18\x04 \x01(\r\"\'\n\nLostUpload\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\x0b\n\x03key\x18\x02 \x01(\x0c\"\xbf\x01\n\rAccountStatus\x12+\n\x07\x63ontact\x18\x01 \x01(\x0b\x32\x1a.halfsight.wire.v1.Contact\x12\x0e\n\x06\x62udget\x18\x02 \x01(\x04\x12\r\n\x05spent\x18\x03 \x01(\x04\x12\x0f\n\x07revoked\x18\x04 \x01(\x08\x12+\n\x04lost\x18\x05 \x03(\x0b\x32\x1d.halfsight.wire.v1.LostUpload\x12\x12\n\nlost_count\x18\x06 \x01(\x04\x12\x10\n\x08revision\x18\x07 \x01(\x04\"A\n\x0b\x41\x63\x63ountPage\x12\x32\n\x08\x61\x63\x63ounts\x18\x01 \x03(\x0b\x32 .halfsight.wire.v1.AccountStatus2\x8c\x04\n\x0e\x41\x63\x63ountService\x12\x45\n\x08Register\x12 .halfsight.wire.v1.SignedRequest\x1a\x17.halfsight.wire.v1.Done\x12O\n\tGetStatus\x12 .halfsight.wire.v1.SignedRequest\x1a .halfsight.wire.v1.AccountStatus\x12\x46\n\x06Lookup\x12 .halfsight.wire.v1.SignedRequest\x1a\x1a.halfsight.wire.v1.Contact\x12\x43\n\x06\x44\x65lete\x12 .halfsight.wire.v1.SignedRequest\x1a\x17.halfsight.wire.v1.Done\x12H\n\x04List\x12 .halfsight.wire.v1.SignedRequest\x1a\x1e.halfsight.wire.v1.AccountPage\x12\x43\n\x06Revoke\x12 .halfsight.wire.v1.SignedRequest\x1a\x17.halfsight.wire.v1.Done\x12\x46\n\tSetRights\x12 .halfsight.wire.v1.SignedRequest\x1a\x17.halfsight.wire.v1.Doneb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -33,23 +33,23 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'halfsight.wire.v1.accounts_
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_GRANT']._serialized_start=88
-  _globals['_GRANT']._serialized_end=243
-  _globals['_SIGNEDGRANT']._serialized_start=245
-  _globals['_SIGNEDGRANT']._serialized_end=292
-  _globals['_INVITATION']._serialized_start=294
-  _globals['_INVITATION']._serialized_end=376
-  _globals['_ADMISSION']._serialized_start=378
-  _globals['_ADMISSION']._serialized_end=476
-  _globals['_ACCOUNTRECORD']._serialized_start=479
-  _globals['_ACCOUNTRECORD']._serialized_end=629
-  _globals['_CONTACT']._serialized_start=631
-  _globals['_CONTACT']._serialized_end=696
-  _globals['_LOSTUPLOAD']._serialized_start=698
-  _globals['_LOSTUPLOAD']._serialized_end=737
-  _globals['_ACCOUNTSTATUS']._serialized_start=740
-  _globals['_ACCOUNTSTATUS']._serialized_end=913
-  _globals['_ACCOUNTPAGE']._serialized_start=915
-  _globals['_ACCOUNTPAGE']._serialized_end=980
-  _globals['_ACCOUNTSERVICE']._serialized_start=983
-  _globals['_ACCOUNTSERVICE']._serialized_end=1507
+  _globals['_GRANT']._serialized_end=245
+  _globals['_SIGNEDGRANT']._serialized_start=247
+  _globals['_SIGNEDGRANT']._serialized_end=294
+  _globals['_INVITATION']._serialized_start=296
+  _globals['_INVITATION']._serialized_end=378
+  _globals['_ADMISSION']._serialized_start=380
+  _globals['_ADMISSION']._serialized_end=478
+  _globals['_ACCOUNTRECORD']._serialized_start=481
+  _globals['_ACCOUNTRECORD']._serialized_end=649
+  _globals['_CONTACT']._serialized_start=651
+  _globals['_CONTACT']._serialized_end=716
+  _globals['_LOSTUPLOAD']._serialized_start=718
+  _globals['_LOSTUPLOAD']._serialized_end=757
+  _globals['_ACCOUNTSTATUS']._serialized_start=760
+  _globals['_ACCOUNTSTATUS']._serialized_end=951
+  _globals['_ACCOUNTPAGE']._serialized_start=953
+  _globals['_ACCOUNTPAGE']._serialized_end=1018
+  _globals['_ACCOUNTSERVICE']._serialized_start=1021
+  _globals['_ACCOUNTSERVICE']._serialized_end=1545
 # @@protoc_insertion_point(module_scope)

@@ -29,7 +29,7 @@ class Grant(_message.Message):
     JOB_FIELD_NUMBER: _builtins.int
     RIGHTS_FIELD_NUMBER: _builtins.int
     BUDGET_FIELD_NUMBER: _builtins.int
-    ISSUED_FIELD_NUMBER: _builtins.int
+    REVISION_FIELD_NUMBER: _builtins.int
     EXPIRES_FIELD_NUMBER: _builtins.int
     TICKET_FIELD_NUMBER: _builtins.int
     ACCOUNT_FIELD_NUMBER: _builtins.int
@@ -41,9 +41,10 @@ class Grant(_message.Message):
     """Bits: 1 enrol, 2 bulk, 4 ask, 8 admin, 16 consumer."""
     budget: _builtins.int
     """How many queries the account may make in all."""
-    issued: _builtins.int
-    """Microseconds since 1970. A grant never replaces a later one."""
+    revision: _builtins.int
+    """The revision of the existing account that the grant applies to, and to no later one."""
     expires: _builtins.int
+    """Seconds since 1970."""
     ticket: _builtins.bytes
     """A single-use Ed25519 public key, whose holder chooses the account's keys. Empty if only the
     rights change.
@@ -58,14 +59,14 @@ class Grant(_message.Message):
         job: _builtins.str = ...,
         rights: _builtins.int = ...,
         budget: _builtins.int = ...,
-        issued: _builtins.int = ...,
+        revision: _builtins.int = ...,
         expires: _builtins.int = ...,
         ticket: _builtins.bytes = ...,
         account: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["account", b"account", "budget", b"budget", "deployment", b"deployment", "expires", b"expires", "issued", b"issued", "job", b"job", "rights", b"rights", "ticket", b"ticket", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account", b"account", "budget", b"budget", "deployment", b"deployment", "expires", b"expires", "job", b"job", "revision", b"revision", "rights", b"rights", "ticket", b"ticket", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -160,9 +161,12 @@ class AccountRecord(_message.Message):
     RIGHTS_FIELD_NUMBER: _builtins.int
     REVOKED_FIELD_NUMBER: _builtins.int
     HIDDEN_NAME_FIELD_NUMBER: _builtins.int
+    REVISION_FIELD_NUMBER: _builtins.int
     revoked: _builtins.bool
     hidden_name: _builtins.bytes
     """The name, padded and encrypted under a key that only the front server has."""
+    revision: _builtins.int
+    """How many times it has been revoked, reset or given other rights."""
     @_builtins.property
     def admission(self) -> Global___Admission: ...
     @_builtins.property
@@ -176,10 +180,11 @@ class AccountRecord(_message.Message):
         rights: Global___SignedGrant | None = ...,
         revoked: _builtins.bool = ...,
         hidden_name: _builtins.bytes = ...,
+        revision: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["admission", b"admission", "rights", b"rights"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["admission", b"admission", "hidden_name", b"hidden_name", "revoked", b"revoked", "rights", b"rights"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["admission", b"admission", "hidden_name", b"hidden_name", "revision", b"revision", "revoked", b"revoked", "rights", b"rights"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -247,10 +252,12 @@ class AccountStatus(_message.Message):
     REVOKED_FIELD_NUMBER: _builtins.int
     LOST_FIELD_NUMBER: _builtins.int
     LOST_COUNT_FIELD_NUMBER: _builtins.int
+    REVISION_FIELD_NUMBER: _builtins.int
     budget: _builtins.int
     spent: _builtins.int
     revoked: _builtins.bool
     lost_count: _builtins.int
+    revision: _builtins.int
     @_builtins.property
     def contact(self) -> Global___Contact: ...
     @_builtins.property
@@ -266,10 +273,11 @@ class AccountStatus(_message.Message):
         revoked: _builtins.bool = ...,
         lost: _abc.Iterable[Global___LostUpload] | None = ...,
         lost_count: _builtins.int = ...,
+        revision: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["contact", b"contact"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["budget", b"budget", "contact", b"contact", "lost", b"lost", "lost_count", b"lost_count", "revoked", b"revoked", "spent", b"spent"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["budget", b"budget", "contact", b"contact", "lost", b"lost", "lost_count", b"lost_count", "revision", b"revision", "revoked", b"revoked", "spent", b"spent"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -85,7 +85,7 @@ class AccountServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def GetStatus(self, request, context):
-        """"account.status".
+        """"account.status". Front: a name, which takes the admin right, or empty for one's own.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

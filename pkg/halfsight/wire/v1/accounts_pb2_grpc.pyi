@@ -37,7 +37,7 @@ class AccountServiceStub:
     Register: _grpc.UnaryUnaryMultiCallable[_access_pb2.SignedRequest, _access_pb2.Done]
     """"account.register". Shared: Admission. Front: the name, in UTF-8."""
     GetStatus: _grpc.UnaryUnaryMultiCallable[_access_pb2.SignedRequest, _accounts_pb2.AccountStatus]
-    """"account.status"."""
+    """"account.status". Front: a name, which takes the admin right, or empty for one's own."""
     Lookup: _grpc.UnaryUnaryMultiCallable[_access_pb2.SignedRequest, _accounts_pb2.Contact]
     """"account.lookup". Front: a name."""
     Delete: _grpc.UnaryUnaryMultiCallable[_access_pb2.SignedRequest, _access_pb2.Done]
@@ -57,7 +57,7 @@ class AccountServiceAsyncStub(AccountServiceStub):
     Register: _aio.UnaryUnaryMultiCallable[_access_pb2.SignedRequest, _access_pb2.Done]  # type: ignore[assignment]
     """"account.register". Shared: Admission. Front: the name, in UTF-8."""
     GetStatus: _aio.UnaryUnaryMultiCallable[_access_pb2.SignedRequest, _accounts_pb2.AccountStatus]  # type: ignore[assignment]
-    """"account.status"."""
+    """"account.status". Front: a name, which takes the admin right, or empty for one's own."""
     Lookup: _aio.UnaryUnaryMultiCallable[_access_pb2.SignedRequest, _accounts_pb2.Contact]  # type: ignore[assignment]
     """"account.lookup". Front: a name."""
     Delete: _aio.UnaryUnaryMultiCallable[_access_pb2.SignedRequest, _access_pb2.Done]  # type: ignore[assignment]
@@ -86,7 +86,7 @@ class AccountServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _access_pb2.SignedRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_accounts_pb2.AccountStatus, _abc.Awaitable[_accounts_pb2.AccountStatus]]:
-        """"account.status"."""
+        """"account.status". Front: a name, which takes the admin right, or empty for one's own."""
 
     @_abc_1.abstractmethod
     def Lookup(

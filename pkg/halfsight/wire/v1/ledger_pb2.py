@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from halfsight.wire.v1 import access_pb2 as halfsight_dot_wire_dot_v1_dot_access__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1ehalfsight/wire/v1/ledger.proto\x12\x11halfsight.wire.v1\x1a\x1ehalfsight/wire/v1/access.proto\"p\n\x05\x45ntry\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\x0b\n\x03key\x18\x02 \x01(\x0c\x12\r\n\x05owner\x18\x03 \x01(\x0c\x12\r\n\x05place\x18\x04 \x01(\x03\x12\x0f\n\x07version\x18\x05 \x01(\x03\x12\r\n\x05state\x18\x06 \x01(\x05\x12\x0e\n\x06public\x18\x07 \x01(\x0c\"4\n\x07\x45ntries\x12)\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x18.halfsight.wire.v1.Entry\"!\n\rSettleRequest\x12\x10\n\x08versions\x18\x01 \x03(\x03\"B\n\x0eSettleResponse\x12\x0f\n\x07version\x18\x01 \x01(\x03\x12\r\n\x05\x66\x65nce\x18\x02 \x01(\x0c\x12\x10\n\x08spending\x18\x03 \x01(\x0c\"q\n\x0c\x43ommitHeader\x12\r\n\x05\x66\x65nce\x18\x01 \x01(\x0c\x12\x10\n\x08previous\x18\x02 \x01(\x03\x12\x0f\n\x07version\x18\x03 \x01(\x03\x12\x10\n\x08requests\x18\x04 \x01(\r\x12\x0f\n\x07outline\x18\x05 \x01(\x0c\x12\x0c\n\x04note\x18\x06 \x01(\x0c\"|\n\rCommitRequest\x12\x31\n\x06header\x18\x01 \x01(\x0b\x32\x1f.halfsight.wire.v1.CommitHeaderH\x00\x12/\n\x08\x65nvelope\x18\x02 \x01(\x0b\x32\x1b.halfsight.wire.v1.EnvelopeH\x00\x42\x07\n\x05piece\";\n\x12ListEntriesRequest\x12\x12\n\nafter_kind\x18\x01 \x01(\t\x12\x11\n\tafter_key\x18\x02 \x01(\x0c\"Z\n\rRepairRequest\x12\r\n\x05\x66\x65nce\x18\x01 \x01(\x0c\x12\x0f\n\x07version\x18\x02 \x01(\x03\x12)\n\x07\x65ntries\x18\x03 \x03(\x0b\x32\x18.halfsight.wire.v1.Entry\")\n\x05Spent\x12\x0f\n\x07\x61\x63\x63ount\x18\x01 \x01(\x0c\x12\x0f\n\x07queries\x18\x02 \x01(\x04\"T\n\x08Spending\x12(\n\x06\x63ounts\x18\x01 \x03(\x0b\x32\x18.halfsight.wire.v1.Spent\x12\r\n\x05\x61\x66ter\x18\x02 \x01(\x0c\x12\x0f\n\x07through\x18\x03 \x01(\x0c\"1\n\x0f\x43oncludeRequest\x12\r\n\x05\x66\x65nce\x18\x01 \x01(\x0c\x12\x0f\n\x07version\x18\x02 \x01(\x03\x32\xd3\x03\n\rLedgerService\x12M\n\x06Settle\x12 .halfsight.wire.v1.SettleRequest\x1a!.halfsight.wire.v1.SettleResponse\x12\x45\n\x06\x43ommit\x12 .halfsight.wire.v1.CommitRequest\x1a\x17.halfsight.wire.v1.Done(\x01\x12P\n\x0bListEntries\x12%.halfsight.wire.v1.ListEntriesRequest\x1a\x1a.halfsight.wire.v1.Entries\x12\x46\n\x06Repair\x12 .halfsight.wire.v1.RepairRequest\x1a\x1a.halfsight.wire.v1.Entries\x12I\n\rMergeSpending\x12\x1b.halfsight.wire.v1.Spending\x1a\x1b.halfsight.wire.v1.Spending\x12G\n\x08\x43onclude\x12\".halfsight.wire.v1.ConcludeRequest\x1a\x17.halfsight.wire.v1.Doneb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1ehalfsight/wire/v1/ledger.proto\x12\x11halfsight.wire.v1\x1a\x1ehalfsight/wire/v1/access.proto\"p\n\x05\x45ntry\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\x0b\n\x03key\x18\x02 \x01(\x0c\x12\r\n\x05owner\x18\x03 \x01(\x0c\x12\r\n\x05place\x18\x04 \x01(\x03\x12\x0f\n\x07version\x18\x05 \x01(\x03\x12\r\n\x05state\x18\x06 \x01(\x05\x12\x0e\n\x06public\x18\x07 \x01(\x0c\"4\n\x07\x45ntries\x12)\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x18.halfsight.wire.v1.Entry\"\x0f\n\rSettleRequest\"C\n\x0eSettleResponse\x12\x0f\n\x07version\x18\x01 \x01(\x03\x12\r\n\x05\x66\x65nce\x18\x02 \x01(\x0c\x12\x11\n\tunsettled\x18\x03 \x01(\x08\"c\n\x0c\x43ommitHeader\x12\r\n\x05\x66\x65nce\x18\x01 \x01(\x0c\x12\x10\n\x08previous\x18\x02 \x01(\x03\x12\x0f\n\x07version\x18\x03 \x01(\x03\x12\x10\n\x08requests\x18\x04 \x01(\r\x12\x0f\n\x07outline\x18\x05 \x01(\x0c\"|\n\rCommitRequest\x12\x31\n\x06header\x18\x01 \x01(\x0b\x32\x1f.halfsight.wire.v1.CommitHeaderH\x00\x12/\n\x08\x65nvelope\x18\x02 \x01(\x0b\x32\x1b.halfsight.wire.v1.EnvelopeH\x00\x42\x07\n\x05piece\";\n\x12ListEntriesRequest\x12\x12\n\nafter_kind\x18\x01 \x01(\t\x12\x11\n\tafter_key\x18\x02 \x01(\x0c\"Z\n\rRepairRequest\x12\r\n\x05\x66\x65nce\x18\x01 \x01(\x0c\x12\x0f\n\x07version\x18\x02 \x01(\x03\x12)\n\x07\x65ntries\x18\x03 \x03(\x0b\x32\x18.halfsight.wire.v1.Entry\")\n\x05Spent\x12\x0f\n\x07\x61\x63\x63ount\x18\x01 \x01(\x0c\x12\x0f\n\x07queries\x18\x02 \x01(\x04\"$\n\x06\x43harge\x12\n\n\x02id\x18\x01 \x01(\x0c\x12\x0e\n\x06\x64igest\x18\x02 \x01(\x0c\"\x7f\n\x08Spending\x12(\n\x06\x63ounts\x18\x01 \x03(\x0b\x32\x18.halfsight.wire.v1.Spent\x12\r\n\x05\x61\x66ter\x18\x02 \x01(\x0c\x12\x0f\n\x07through\x18\x03 \x01(\x0c\x12)\n\x06recent\x18\x04 \x03(\x0b\x32\x19.halfsight.wire.v1.Charge\"1\n\x0f\x43oncludeRequest\x12\r\n\x05\x66\x65nce\x18\x01 \x01(\x0c\x12\x0f\n\x07version\x18\x02 \x01(\x03\x32\xd3\x03\n\rLedgerService\x12M\n\x06Settle\x12 .halfsight.wire.v1.SettleRequest\x1a!.halfsight.wire.v1.SettleResponse\x12\x45\n\x06\x43ommit\x12 .halfsight.wire.v1.CommitRequest\x1a\x17.halfsight.wire.v1.Done(\x01\x12P\n\x0bListEntries\x12%.halfsight.wire.v1.ListEntriesRequest\x1a\x1a.halfsight.wire.v1.Entries\x12\x46\n\x06Repair\x12 .halfsight.wire.v1.RepairRequest\x1a\x1a.halfsight.wire.v1.Entries\x12I\n\rMergeSpending\x12\x1b.halfsight.wire.v1.Spending\x1a\x1b.halfsight.wire.v1.Spending\x12G\n\x08\x43onclude\x12\".halfsight.wire.v1.ConcludeRequest\x1a\x17.halfsight.wire.v1.Doneb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -37,23 +37,25 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_ENTRIES']._serialized_start=199
   _globals['_ENTRIES']._serialized_end=251
   _globals['_SETTLEREQUEST']._serialized_start=253
-  _globals['_SETTLEREQUEST']._serialized_end=286
-  _globals['_SETTLERESPONSE']._serialized_start=288
-  _globals['_SETTLERESPONSE']._serialized_end=354
-  _globals['_COMMITHEADER']._serialized_start=356
-  _globals['_COMMITHEADER']._serialized_end=469
-  _globals['_COMMITREQUEST']._serialized_start=471
-  _globals['_COMMITREQUEST']._serialized_end=595
-  _globals['_LISTENTRIESREQUEST']._serialized_start=597
-  _globals['_LISTENTRIESREQUEST']._serialized_end=656
-  _globals['_REPAIRREQUEST']._serialized_start=658
-  _globals['_REPAIRREQUEST']._serialized_end=748
-  _globals['_SPENT']._serialized_start=750
-  _globals['_SPENT']._serialized_end=791
-  _globals['_SPENDING']._serialized_start=793
-  _globals['_SPENDING']._serialized_end=877
-  _globals['_CONCLUDEREQUEST']._serialized_start=879
-  _globals['_CONCLUDEREQUEST']._serialized_end=928
-  _globals['_LEDGERSERVICE']._serialized_start=931
-  _globals['_LEDGERSERVICE']._serialized_end=1398
+  _globals['_SETTLEREQUEST']._serialized_end=268
+  _globals['_SETTLERESPONSE']._serialized_start=270
+  _globals['_SETTLERESPONSE']._serialized_end=337
+  _globals['_COMMITHEADER']._serialized_start=339
+  _globals['_COMMITHEADER']._serialized_end=438
+  _globals['_COMMITREQUEST']._serialized_start=440
+  _globals['_COMMITREQUEST']._serialized_end=564
+  _globals['_LISTENTRIESREQUEST']._serialized_start=566
+  _globals['_LISTENTRIESREQUEST']._serialized_end=625
+  _globals['_REPAIRREQUEST']._serialized_start=627
+  _globals['_REPAIRREQUEST']._serialized_end=717
+  _globals['_SPENT']._serialized_start=719
+  _globals['_SPENT']._serialized_end=760
+  _globals['_CHARGE']._serialized_start=762
+  _globals['_CHARGE']._serialized_end=798
+  _globals['_SPENDING']._serialized_start=800
+  _globals['_SPENDING']._serialized_end=927
+  _globals['_CONCLUDEREQUEST']._serialized_start=929
+  _globals['_CONCLUDEREQUEST']._serialized_end=978
+  _globals['_LEDGERSERVICE']._serialized_start=981
+  _globals['_LEDGERSERVICE']._serialized_end=1448
 # @@protoc_insertion_point(module_scope)

@@ -84,19 +84,12 @@ Global___Entries: _TypeAlias = Entries  # noqa: Y015
 class SettleRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
-    VERSIONS_FIELD_NUMBER: _builtins.int
-    @_builtins.property
-    def versions(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
-        """The versions that the front server may be at: its own, and that of a write in doubt."""
-
     def __init__(
         self,
-        *,
-        versions: _abc.Iterable[_builtins.int] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["versions", b"versions"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -108,22 +101,22 @@ class SettleResponse(_message.Message):
 
     VERSION_FIELD_NUMBER: _builtins.int
     FENCE_FIELD_NUMBER: _builtins.int
-    SPENDING_FIELD_NUMBER: _builtins.int
+    UNSETTLED_FIELD_NUMBER: _builtins.int
     version: _builtins.int
     fence: _builtins.bytes
     """To quote in the calls that follow. The next Settle voids it."""
-    spending: _builtins.bytes
-    """A digest of every account's query count."""
+    unsettled: _builtins.bool
+    """Whether the server waits for Conclude, as it does after every start."""
     def __init__(
         self,
         *,
         version: _builtins.int = ...,
         fence: _builtins.bytes = ...,
-        spending: _builtins.bytes = ...,
+        unsettled: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["fence", b"fence", "spending", b"spending", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["fence", b"fence", "unsettled", b"unsettled", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -138,7 +131,6 @@ class CommitHeader(_message.Message):
     VERSION_FIELD_NUMBER: _builtins.int
     REQUESTS_FIELD_NUMBER: _builtins.int
     OUTLINE_FIELD_NUMBER: _builtins.int
-    NOTE_FIELD_NUMBER: _builtins.int
     fence: _builtins.bytes
     previous: _builtins.int
     """The version that the write applies to, and the one that it makes."""
@@ -146,8 +138,6 @@ class CommitHeader(_message.Message):
     requests: _builtins.int
     outline: _builtins.bytes
     """A digest of the changes without their halves, which the back server must arrive at too."""
-    note: _builtins.bytes
-    """What the front server adds to the users' requests: a new account's hidden name."""
     def __init__(
         self,
         *,
@@ -156,11 +146,10 @@ class CommitHeader(_message.Message):
         version: _builtins.int = ...,
         requests: _builtins.int = ...,
         outline: _builtins.bytes = ...,
-        note: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["fence", b"fence", "note", b"note", "outline", b"outline", "previous", b"previous", "requests", b"requests", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["fence", b"fence", "outline", b"outline", "previous", b"previous", "requests", b"requests", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -264,6 +253,28 @@ class Spent(_message.Message):
 Global___Spent: _TypeAlias = Spent  # noqa: Y015
 
 @_typing.final
+class Charge(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    DIGEST_FIELD_NUMBER: _builtins.int
+    id: _builtins.bytes
+    digest: _builtins.bytes
+    def __init__(
+        self,
+        *,
+        id: _builtins.bytes = ...,
+        digest: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["digest", b"digest", "id", b"id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Charge: _TypeAlias = Charge  # noqa: Y015
+
+@_typing.final
 class Spending(_message.Message):
     """The counts of all accounts with ids after `after` and up to `through`, or to the end if empty."""
 
@@ -272,20 +283,26 @@ class Spending(_message.Message):
     COUNTS_FIELD_NUMBER: _builtins.int
     AFTER_FIELD_NUMBER: _builtins.int
     THROUGH_FIELD_NUMBER: _builtins.int
+    RECENT_FIELD_NUMBER: _builtins.int
     after: _builtins.bytes
     through: _builtins.bytes
     @_builtins.property
     def counts(self) -> _containers.RepeatedCompositeFieldContainer[Global___Spent]: ...
+    @_builtins.property
+    def recent(self) -> _containers.RepeatedCompositeFieldContainer[Global___Charge]:
+        """Recent requests that the counts include, so that one still on its way is not charged again."""
+
     def __init__(
         self,
         *,
         counts: _abc.Iterable[Global___Spent] | None = ...,
         after: _builtins.bytes = ...,
         through: _builtins.bytes = ...,
+        recent: _abc.Iterable[Global___Charge] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "counts", b"counts", "through", b"through"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "counts", b"counts", "recent", b"recent", "through", b"through"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -87,7 +87,7 @@ class LedgerServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ListEntries(self, request, context):
-        """A page of the back server's records, to find what a restored front server lacks.
+        """A page of the back server's kinds and keys, to find what a restored front server lacks.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -39,7 +39,7 @@ class LedgerServiceStub:
     Commit: _grpc.StreamUnaryMultiCallable[_ledger_pb2.CommitRequest, _access_pb2.Done]
     """Check and apply one write: a header, then as many requests as it announces."""
     ListEntries: _grpc.UnaryUnaryMultiCallable[_ledger_pb2.ListEntriesRequest, _ledger_pb2.Entries]
-    """A page of the back server's records, to find what a restored front server lacks."""
+    """A page of the back server's kinds and keys, to find what a restored front server lacks."""
     Repair: _grpc.UnaryUnaryMultiCallable[_ledger_pb2.RepairRequest, _ledger_pb2.Entries]
     """Compare the front server's records with the back server's, and return the repairs."""
     MergeSpending: _grpc.UnaryUnaryMultiCallable[_ledger_pb2.Spending, _ledger_pb2.Spending]
@@ -57,7 +57,7 @@ class LedgerServiceAsyncStub(LedgerServiceStub):
     Commit: _aio.StreamUnaryMultiCallable[_ledger_pb2.CommitRequest, _access_pb2.Done]  # type: ignore[assignment]
     """Check and apply one write: a header, then as many requests as it announces."""
     ListEntries: _aio.UnaryUnaryMultiCallable[_ledger_pb2.ListEntriesRequest, _ledger_pb2.Entries]  # type: ignore[assignment]
-    """A page of the back server's records, to find what a restored front server lacks."""
+    """A page of the back server's kinds and keys, to find what a restored front server lacks."""
     Repair: _aio.UnaryUnaryMultiCallable[_ledger_pb2.RepairRequest, _ledger_pb2.Entries]  # type: ignore[assignment]
     """Compare the front server's records with the back server's, and return the repairs."""
     MergeSpending: _aio.UnaryUnaryMultiCallable[_ledger_pb2.Spending, _ledger_pb2.Spending]  # type: ignore[assignment]
@@ -90,7 +90,7 @@ class LedgerServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _ledger_pb2.ListEntriesRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_ledger_pb2.Entries, _abc.Awaitable[_ledger_pb2.Entries]]:
-        """A page of the back server's records, to find what a restored front server lacks."""
+        """A page of the back server's kinds and keys, to find what a restored front server lacks."""
 
     @_abc_1.abstractmethod
     def Repair(
