@@ -1,0 +1,66 @@
+"""The `halfsight` command: which modules' commands it has, and under which names.
+
+Each module has a Typer `app`. To keep `--help` quick, it imports what its commands need inside
+them.
+"""
+
+from importlib import import_module
+from typing import Annotated, NamedTuple
+
+import typer
+
+from halfsight.cli import output
+from halfsight.cli.frame import examples, reported
+
+
+class Mount(NamedTuple):
+    """A module's commands, under a group's name or at the top. Modules may share a group."""
+
+    module: str
+    group: str | None = None
+
+
+MOUNTS: list[Mount] = []
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        output.write_line(f"halfsight {version('halfsight')}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Personalisation in which no single server sees what people write or like."""
+
+
+def build() -> typer.Typer:
+    app = typer.Typer(
+        callback=_root,
+        epilog=examples("halfsight demo", "halfsight knn evaluate --help"),
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,  # plain help starts in half the time
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+    groups: dict[str | None, typer.Typer] = {None: app}
+    for module, group in MOUNTS:
+        commands = import_module(module).app
+        if group in groups:
+            groups[group].add_typer(commands)
+        else:
+            groups[group] = commands
+            app.add_typer(commands, name=group, no_args_is_help=True)
+    return app
+
+
+def main() -> None:
+    with reported():
+        build()(prog_name="halfsight")
