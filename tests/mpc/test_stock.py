@@ -1,0 +1,46 @@
+"""Correlations are used once, ordered ahead, and kept within a bound."""
+
+import json
+
+import numpy as np
+
+from halfsight.mpc import stock
+from halfsight.mpc.masks import Triple
+from tests.support.parties import reveal, run_pair
+
+
+def ordered(run):
+    """How many units each order asked for."""
+    return [sum(line[-1] for line in json.loads(order)) for order in run.dealer_saw[1]]
+
+
+def jobs(*counts):
+    async def protocol(party):
+        taken = []
+        for job in counts:
+            taken += [await party.stock.take(Triple(64), count) for count in job]
+            await party.stock.replenish()
+        await party.stock.take(Triple(8), 0)  # waits until the dealer has read every order
+        return np.concatenate(taken, axis=1)
+
+    return protocol
+
+
+async def test_no_unit_is_handed_out_twice_within_or_across_sessions():
+    runs = [await run_pair(jobs([5, 1, 9], [0, 40], [3], [100, 2])) for _ in range(2)]
+    for run in runs:
+        a, b, product = reveal(run)
+        assert (a * b == product).all()
+    drawn = np.concatenate([shares.ravel() for run in runs for shares in run])
+    assert len(set(drawn.tolist())) == 2 * 2 * 3 * 160
+
+
+async def test_a_repeated_job_orders_what_it_used_and_no_more():
+    run = await run_pair(jobs([50], [50], [50], [50]))
+    assert ordered(run)[:-1] == [50, 100, 50, 50, 50]
+    assert run.dealer_saw[0] == []
+
+
+async def test_the_stock_is_bounded(monkeypatch):
+    monkeypatch.setattr(stock, "MAX_AHEAD_BYTES", 8 * 30)
+    assert ordered(await run_pair(jobs([50], [50])))[:-1] == [50, 30, 20, 30]
