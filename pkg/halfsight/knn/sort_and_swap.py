@@ -1,0 +1,84 @@
+"""The paper's Sort-and-Swap: a fixed network of oblivious swaps that leaves the nearest k first."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from halfsight.knn.order import LABEL, Order, as_rows
+from halfsight.knn.shape import Shape
+from halfsight.mpc.party import Party
+from halfsight.mpc.ring import Ring
+
+_Places = NDArray[np.int64]
+Layers = Iterator[tuple[_Places, _Places]]
+"""Disjoint pairs of places at a time. The nearer row of a pair goes to the first place."""
+
+
+def ring_bits(shape: Shape, rows: int) -> int:
+    """The width at which this method needs overlaps and unions."""
+    return max(Order.of(shape, rows).key_bits, shape.label_bits)
+
+
+def in_lanes(rows: int, k: int) -> Layers:
+    """Sort every block of about k rows, then swap each block into its neighbour, all at once."""
+    width = 1 << (k - 1).bit_length()
+    places = np.arange(rows)
+    yield from _sort_blocks(places, width)
+    gap = width
+    while gap < rows:
+        places = places[places % (2 * gap) < width]
+        yield from _pairs(places, (places + gap) ^ (width - 1), rows)
+        yield from _sort_bitonic(places, width, rows)
+        gap *= 2
+
+
+def by_row(rows: int, k: int) -> Layers:
+    """The paper's schedule: sort the first k rows, then pass each other row along them."""
+    yield from _sort_blocks(np.arange(k), 1 << (k - 1).bit_length())
+    for row in range(k, rows):
+        for place in range(k):
+            yield np.array([place]), np.array([row])
+
+
+async def neighbours(
+    party: Party,
+    shape: Shape,
+    overlaps: Ring,
+    unions: Ring,
+    labels: Ring,
+    k: int,
+    schedule: Callable[[int, int], Layers] = in_lanes,
+) -> tuple[Ring, int]:
+    """Shares of the labels of each query's k nearest rows, and their width.
+
+    Opens only masked values.
+    """
+    order, bits = Order.of(shape, len(labels)), ring_bits(shape, len(labels))
+    table = np.stack(as_rows(party, overlaps, unions, labels))
+    for near, far in schedule(len(labels), k):
+        first, second = table.take(near, axis=2), table.take(far, axis=2)
+        swap = await party.bits_to_ring(await order.nearer(party, second, first), bits)
+        moved = await party.product(swap, second - first, bits)
+        table[..., near] = first + moved
+        table[..., far] = second - moved
+    return table[LABEL, :, :k], shape.label_bits
+
+
+def _sort_blocks(places: _Places, width: int) -> Layers:
+    """Batcher's bitonic sort within each aligned block of `width` places."""
+    for size in (2 << level for level in range(width.bit_length() - 1)):
+        yield from _pairs(places, places ^ (size - 1), len(places))
+        yield from _sort_bitonic(places, size // 2, len(places))
+
+
+def _sort_bitonic(places: _Places, width: int, rows: int) -> Layers:
+    for level in reversed(range(width.bit_length() - 1)):
+        yield from _pairs(places, places ^ (1 << level), rows)
+
+
+def _pairs(places: _Places, partners: _Places, rows: int) -> Layers:
+    """One layer. A place past the end counts as farthest, so it never swaps."""
+    real = (places < partners) & (partners < rows)
+    if real.any():
+        yield places[real], partners[real]

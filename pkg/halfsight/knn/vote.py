@@ -1,0 +1,33 @@
+"""The majority of shared labels, with no count ever opened."""
+
+import numpy as np
+
+from halfsight.knn.shape import Shape
+from halfsight.mpc.party import Party
+from halfsight.mpc.ring import Ring, low_bits
+
+_TALLY_CELLS = 1 << 21  # bounds the memory of one-hot labels
+_ANSWER_BITS = 8
+
+
+async def vote(party: Party, shape: Shape, labels: Ring, label_bits: int, k: int) -> Ring:
+    """Shares modulo 256 of the winning class for each row of labels; ties go to the first.
+
+    Run by both servers. At most k labels of a row may name a class; the others count for nobody.
+    """
+    queries, voters = labels.shape
+    bits = k.bit_length() + 1
+    votes = np.zeros((queries, shape.classes), np.uint64)
+    step = max((_TALLY_CELLS >> label_bits) // queries, 1)
+    for start in range(0, voters, step):
+        ballots = await party.one_hot(labels[:, start : start + step], label_bits, bits)
+        votes += ballots.sum(axis=1)[:, : shape.classes]
+
+    earlier, later = np.triu_indices(shape.classes, 1)
+    upset = await party.sign(votes[:, earlier] - votes[:, later], bits)
+    beaten = np.zeros((queries, shape.classes, shape.classes), np.uint64)
+    beaten[:, earlier, later] = await party.bits_to_ring(upset, shape.label_bits)
+    beaten[:, later, earlier] = party.public(1) - beaten[:, earlier, later]
+    unbeaten = (await party.one_hot(beaten.sum(axis=2), shape.label_bits, _ANSWER_BITS))[..., 0]
+    winners: Ring = (unbeaten * np.arange(shape.classes, dtype=np.uint64)).sum(axis=1)
+    return winners & low_bits(_ANSWER_BITS)
