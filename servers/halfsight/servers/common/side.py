@@ -10,7 +10,13 @@ import sqlalchemy as sa
 
 from halfsight.errors import AuthenticationError, StorageError
 from halfsight.servers.common import receipts, spending, tables
-from halfsight.servers.common.accounts.register import ACCOUNT, DeletionHook, Register, admit
+from halfsight.servers.common.accounts.register import (
+    ACCOUNT,
+    DeletionHook,
+    Register,
+    ResetHook,
+    admit,
+)
 from halfsight.servers.common.call import Call, Member
 from halfsight.servers.common.ledger.book import Book
 from halfsight.servers.common.node import Node
@@ -57,6 +63,10 @@ class Side(Generic[L]):
         """Run `hook(conn, account_id)` in the transaction that deletes an account."""
         self.register.deletion_hooks.append(hook)
 
+    def on_keys_reset(self, hook: ResetHook) -> None:
+        """Run `hook(conn, member)` in the transaction that gives an account new keys."""
+        self.register.reset_hooks.append(hook)
+
     async def spend(self, call: Call, queries: int) -> None:
         """Charge the account's budget, or raise `LimitError`."""
         await self.db.write(partial(spending.spend, call=call, queries=queries), flush=False)
@@ -90,19 +100,8 @@ class Side(Generic[L]):
             await asyncio.sleep(FRESH_SECONDS / 10)
 
 
-def holder_name(role: Role, deployment: str) -> str:
-    return f"{role} of deployment {deployment}"
-
-
-def check_holder(conn: sa.Connection, holder: str) -> None:
-    found = conn.scalar(sa.select(tables.head.c.holder))
-    if found not in (None, holder):
-        raise StorageError(f"this store belongs to {found}, not to {holder}")
-
-
 def _claim_head(role: Role, deployment: str, conn: sa.Connection) -> tuple[int, bytes]:
-    holder = holder_name(role, deployment)
-    check_holder(conn, holder)
+    holder = tables.check_holder(conn, role, deployment)
     if row := conn.execute(tables.head.select()).first():
         return row.version, row.name_key
     name_key = os.urandom(64) if role.is_front else b""

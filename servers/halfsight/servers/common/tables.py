@@ -5,6 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from halfsight.errors import StorageError
 from halfsight.servers.common.storage import Schema
 
 metadata = sa.MetaData()
@@ -95,3 +96,11 @@ charges = sa.Table(
 )
 
 SCHEMA = Schema("common", metadata, Path(__file__).parent / "migrations")
+
+
+def check_holder(conn: sa.Connection, role: str, deployment: str) -> str:
+    """The name that a store of this role bears. Refuses a store that bears another."""
+    holder = f"{role} of deployment {deployment}"
+    if (found := conn.scalar(sa.select(head.c.holder))) not in (None, holder):
+        raise StorageError(f"this store belongs to {found}, not to {holder}")
+    return holder

@@ -22,6 +22,7 @@ from halfsight.wire.v1.accounts_pb2 import AccountRecord
 
 ACCOUNT = "account"
 DeletionHook = Callable[[sa.Connection, bytes], None]
+ResetHook = Callable[[sa.Connection, Member], None]
 
 
 class Register:
@@ -34,6 +35,7 @@ class Register:
         self.profile = profile
         self.access = access
         self.deletion_hooks: list[DeletionHook] = [spending.forget]
+        self.reset_hooks: list[ResetHook] = []
         self._names = AESSIV(name_key) if name_key else None
 
     def find(self, conn: sa.Connection, signer: bytes) -> Member | None:
@@ -75,7 +77,11 @@ class Register:
             "revoked": account.revoked,
             "revision": account.revision,
         }
+        before = members.by_id(conn, record.key) if account.revision else None
         upsert(conn, tables.members, [row])
+        if before and before.keys != keys and (member := members.by_id(conn, record.key)):
+            for reset_hook in self.reset_hooks:
+                reset_hook(conn, member)
 
 
 def admit(request: Verified, member: Member | None, need: Right | None) -> Call:

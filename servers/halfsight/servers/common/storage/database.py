@@ -1,19 +1,16 @@
 """A store for async code: whole transactions, run off the event loop."""
 
 import asyncio
-import fcntl
-import os
 import sqlite3
 import threading
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, suppress
 from typing import Self, TypeVar
 
 import sqlalchemy as sa
 
-from halfsight.errors import StorageError
 from halfsight.servers.common.storage import engine
 from halfsight.servers.common.storage.schema import Schema, prepare
 
@@ -33,7 +30,8 @@ class Database:
         self.shared = engine.sqlite_path(self.url) is None
         """Whether other replicas may be writing too, so that memory can go stale."""
         self._engine = engine.create_engine(self.url)
-        self._claim = claim(self.url)
+        self._held = ExitStack()
+        self._held.enter_context(engine.claim(self.url))
         self._writer = ThreadPoolExecutor(1, "store-write")
         self._readers = ThreadPoolExecutor(_READERS, "store-read")
         self._connections: dict[int, sa.Connection] = {}
@@ -107,14 +105,14 @@ class Database:
         for conn in self._connections.values():
             conn.close()
         self._connections.clear()
-        if self._claim is not None:
-            os.close(self._claim)
-            self._claim = None
+        self._held.close()
 
     def _connection(self) -> sa.Connection:
         thread = threading.get_ident()
         if thread not in self._connections:
-            self._connections[thread] = self._engine.connect()
+            conn = self._connections[thread] = self._engine.connect()
+            if not self.shared:
+                engine.driver(conn).execute("PRAGMA journal_mode = WAL")
         return self._connections[thread]
 
     def _scrub(self, loop: asyncio.AbstractEventLoop) -> None:
@@ -136,17 +134,3 @@ class Database:
         self._scrub_again = loop.call_later(
             _SCRUB_RETRY_SECONDS, self._writer.submit, self._scrub, loop
         )
-
-
-def claim(url: sa.URL) -> int | None:
-    """Keep other servers off a SQLite store until the returned descriptor is closed."""
-    if (path := engine.sqlite_path(url)) is None:
-        return None
-    with engine.storage_errors(url):
-        descriptor = os.open(f"{path}.lock", os.O_CREAT | os.O_RDWR, 0o600)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        os.close(descriptor)
-        raise StorageError(f"a running server is using {path}; stop it first") from None
-    return descriptor

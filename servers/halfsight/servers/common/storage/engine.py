@@ -1,9 +1,10 @@
 """Connections to a store, and what differs between the two kinds of database."""
 
+import fcntl
 import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,6 @@ from halfsight.crypto.keys import digest
 from halfsight.errors import StorageError
 
 _PRAGMAS = (
-    "journal_mode = WAL",
     "synchronous = FULL",
     "secure_delete = ON",
     "foreign_keys = ON",
@@ -100,6 +100,37 @@ def writing(conn: sa.Connection, *, flush: bool = True) -> Iterator[None]:
             if not flush:
                 conn.exec_driver_sql("SET LOCAL synchronous_commit = off")
         yield
+
+
+@contextmanager
+def claim(url: sa.URL, *, alone: bool = False) -> Iterator[None]:
+    """Mark a store as in use. Replicas may share a PostgreSQL store, unless one asks to be alone."""
+    in_use = StorageError(f"a running server is using {describe(url)}; stop it first")
+    with ExitStack() as held:
+        with storage_errors(url):
+            if path := sqlite_path(url):
+                descriptor = os.open(f"{path}.lock", os.O_CREAT | os.O_RDWR, 0o600)
+                held.callback(os.close, descriptor)
+                try:
+                    fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                except BlockingIOError:
+                    raise in_use from None
+            else:
+                conn = create_engine(url).connect().execution_options(isolation_level="AUTOCOMMIT")
+                held.callback(conn.invalidate)
+                take = (
+                    sa.func.pg_try_advisory_lock if alone else sa.func.pg_try_advisory_lock_shared
+                )
+                if not conn.scalar(sa.select(take(lock_number("in use")))):
+                    raise in_use
+                held.callback(release, conn)
+        yield
+
+
+def release(conn: sa.Connection) -> None:
+    """Give up a PostgreSQL session's locks now. Closing it frees them only a moment later."""
+    with suppress(sa.exc.SQLAlchemyError):
+        conn.execute(sa.select(sa.func.pg_advisory_unlock_all()))
 
 
 def lock_number(name: str) -> int:

@@ -67,8 +67,8 @@ def check(conn: sa.Connection, schemas: Sequence[Schema]) -> dict[str, str]:
     return stored
 
 
-def migrate(conn: sa.Connection, schema: Schema) -> None:
-    """Run the migrations that the store lacks."""
+def migrate(conn: sa.Connection, schema: Schema, revision: str = "head") -> None:
+    """Run the migrations that the store lacks, up to a revision."""
     from alembic import command
     from alembic.config import Config
 
@@ -76,4 +76,4 @@ def migrate(conn: sa.Connection, schema: Schema) -> None:
     config.set_main_option("script_location", str(Path(__file__).parent).replace("%", "%%"))
     config.set_main_option("path_separator", "newline")
     config.set_main_option("version_locations", str(schema.migrations).replace("%", "%%"))
-    command.upgrade(config, "head")
+    command.upgrade(config, revision)
