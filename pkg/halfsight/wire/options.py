@@ -1,0 +1,62 @@
+"""Settings of gRPC channels and servers, where the library's defaults do not suit."""
+
+import ipaddress
+
+from halfsight.wire.profile import Endpoint, split_address
+
+Options = list[tuple[str, int | str]]
+
+MAX_MESSAGE_BYTES = 16 * 2**20
+
+_SIZES: Options = [
+    ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
+    ("grpc.max_send_message_length", MAX_MESSAGE_BYTES),
+]
+
+
+def _pings(silence_s: float) -> Options:
+    """Drop a connection whose other end leaves a ping unanswered for `silence_s`.
+
+    gRPC's own threads answer pings, so this tells a frozen server from one that is working hard.
+    """
+    silence_ms = round(silence_s * 1000)
+    return [
+        ("grpc.keepalive_time_ms", max(silence_ms // 4, 250)),
+        ("grpc.keepalive_timeout_ms", silence_ms),
+        ("grpc.http2.ping_timeout_ms", silence_ms),
+        ("grpc.http2.max_pings_without_data", 0),
+    ]
+
+
+def is_loopback(address: str) -> bool:
+    host, _ = split_address(address)
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+def channel_options(endpoint: Endpoint, silence_s: float) -> Options:
+    return [
+        *_SIZES,
+        *_pings(silence_s),
+        ("grpc.ssl_target_name_override", endpoint.role.tls_name),
+        ("grpc.enable_http_proxy", int(not is_loopback(endpoint.address))),
+        ("grpc.initial_reconnect_backoff_ms", 100),
+        ("grpc.max_reconnect_backoff_ms", 1000),
+        ("grpc.dns_min_time_between_resolutions_ms", 1000),
+        # A connection for each channel, so that a short call never queues behind training.
+        ("grpc.use_local_subchannel_pool", 1),
+        ("grpc.enable_retries", 0),
+    ]
+
+
+def server_options(silence_s: float) -> Options:
+    return [
+        *_SIZES,
+        *_pings(silence_s),
+        ("grpc.http2.min_ping_interval_without_data_ms", 100),
+        ("grpc.keepalive_permit_without_calls", 1),
+        # Otherwise a second server binds the same port without complaint.
+        ("grpc.so_reuseport", 0),
+    ]

@@ -1,0 +1,119 @@
+"""What the runtime hands to a role's own code."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Coroutine
+from functools import cached_property
+from typing import Any, Generic, TypeVar
+
+from halfsight.errors import NotReadyError
+from halfsight.mpc.link import Link
+from halfsight.mpc.party import Party
+from halfsight.servers.common.config import Config
+from halfsight.servers.common.home import Home
+from halfsight.servers.common.listener import Listener
+from halfsight.servers.common.sessions import Answerer, Join, Sessions, Switchboard
+from halfsight.wire.channel import Connection
+from halfsight.wire.link import StreamLink
+from halfsight.wire.profile import JobProfile
+
+C = TypeVar("C", bound=Config)
+T = TypeVar("T")
+Dealer = Callable[[], Awaitable[StreamLink]]
+
+
+class Node(Generic[C]):
+    """One running server: its settings, its keys, its listener and its ways to its peers."""
+
+    def __init__(self, home: Home, config: C) -> None:
+        self.home = home
+        self.config = config
+        self.role = config.role
+        self.folder = home.folder
+        self.database_url = home.database_url
+        self.has_dealer = config.has_dealer
+        self.envelope_keys = home.envelope_keys()
+        self.listener = Listener(home)
+        self.board = Switchboard(home)
+        self.started = asyncio.Event()
+        self.stopping = asyncio.Event()  # Calls that would run for ever should end on this.
+        self.crash: BaseException | None = None
+        self._tasks: set[asyncio.Task[Any]] = set()
+        self._answerer: Answerer | None = None
+
+    @cached_property
+    def profile(self) -> JobProfile:
+        return self.home.cards.job_profile(self.role.job)
+
+    @property
+    def back(self) -> Connection:
+        """The front's connection for plain calls to the back."""
+        return self.board.connection(self.role.job.back)
+
+    def add(self, add_to_server: Callable[[Any, Any], None], servicer: object) -> None:
+        """Serve a servicer, given its generated `add_..._to_server` function."""
+        self.listener.add(add_to_server, servicer)
+
+    def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        """Run until shutdown. An exception from `work` stops the server."""
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._reap)
+        return task
+
+    def sessions(
+        self, name: str, on_new: Callable[[Party], Awaitable[None]] | None = None
+    ) -> Sessions[Party]:
+        """The front's session of this name. `on_new` runs first on each new one."""
+        return self._warm(Sessions(self.board, name, self._party, on_new))
+
+    def links(
+        self, name: str, on_new: Callable[[Link], Awaitable[None]] | None = None
+    ) -> Sessions[Link]:
+        """Like `sessions`, for protocols that need no dealer."""
+
+        async def bare(peer: StreamLink, _: Dealer) -> Link:
+            return peer
+
+        return self._warm(Sessions(self.board, name, bare, on_new))
+
+    def on_session(self, name: str, handler: Callable[[Party], Awaitable[None]]) -> None:
+        """Run `handler` on the back for each session that the front begins under this name."""
+
+        async def run(peer: StreamLink, dealer: Dealer) -> None:
+            await handler(await self._party(peer, dealer))
+
+        self._answer(name, run)
+
+    def on_link(self, name: str, handler: Callable[[Link], Awaitable[None]]) -> None:
+        """Like `on_session`, for protocols that need no dealer."""
+        self._answer(name, lambda peer, _: handler(peer))
+
+    async def cancel_tasks(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    async def _party(self, peer: StreamLink, dealer: Dealer) -> Party:
+        if not self.has_dealer:
+            raise NotReadyError(f"this needs a dealer, and {self.role} is set to run without one")
+        return await Party.join(0 if self.role.is_front else 1, peer, await dealer())
+
+    def _warm(self, sessions: Sessions[T]) -> Sessions[T]:
+        async def once_started() -> None:
+            await self.started.wait()
+            await sessions.keep_warm()
+
+        self.spawn(once_started())
+        return sessions
+
+    def _answer(self, name: str, handler: Join[None]) -> None:
+        if self._answerer is None:
+            self._answerer = Answerer(self.board)
+            self.listener.accept_links(self._answerer.answer)
+        self._answerer.on(name, handler)
+
+    def _reap(self, task: asyncio.Task[Any]) -> None:
+        self._tasks.remove(task)
+        if not task.cancelled() and task.exception():
+            self.crash = self.crash or task.exception()
+            self.stopping.set()

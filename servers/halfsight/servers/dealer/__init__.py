@@ -1,0 +1,1 @@
+"""The dealer, which gives each pair its correlated randomness and stores nothing."""
