@@ -1,17 +1,20 @@
 """JSON files, checked against the shape that a reader expects."""
 
+import json
 import re
-from typing import TypeVar
+from typing import Annotated, TypeVar
 
-from pydantic import TypeAdapter, ValidationError
-from pydantic_core import from_json
+from pydantic import Field, TypeAdapter, ValidationError
 
 from halfsight.clients.files.source import Source
 from halfsight.errors import LimitError
 
 T = TypeVar("T")
 
-MAX_DEPTH = 200  # fixed by the parser
+# As long as a table's cell may be. Checking the length also refuses half a surrogate pair.
+Text = Annotated[str, Field(max_length=131_072)]
+
+_NEXT = re.compile(r"\S")
 
 
 def is_json(source: Source) -> bool:
@@ -20,7 +23,7 @@ def is_json(source: Source) -> bool:
 
 
 def read_records(source: Source, record: type[T], keys: tuple[str, ...], what: str) -> list[T]:
-    """The records in a JSON array, in an array under one of `keys`, or one to a line."""
+    """The records in a JSON array, in an array under one of `keys`, or one after another."""
     values: list[object] = []
     for document in _documents(source):
         if isinstance(document, dict):
@@ -39,17 +42,16 @@ def read_records(source: Source, record: type[T], keys: tuple[str, ...], what: s
 
 
 def _documents(source: Source) -> list[object]:
-    text = source.text.strip()
-    first, _, rest = text.partition("\n")
-    by_line = bool(rest) and first.rstrip().endswith(("}", "]")) and rest.lstrip()[0] in "{["
-    documents = []
-    for number, part in enumerate(source.text.split("\n") if by_line else [source.text], 1):
-        try:
-            if part.strip() or not by_line:
-                documents.append(from_json(part))
-        except ValueError as error:
-            if "recursion" in str(error):
-                raise LimitError(f"{source.path}: nested more than {MAX_DEPTH} deep") from None
-            cause = str(error).replace("line 1 ", f"line {number} ")
-            raise source.error(f"not valid JSON: {cause}") from None
+    """Every value in the file: saved pages of an API's answers often follow one another."""
+    decoder = json.JSONDecoder()
+    documents: list[object] = []
+    end = 0
+    try:
+        while (start := _NEXT.search(source.text, end)) or not documents:
+            document, end = decoder.raw_decode(source.text, start.start() if start else 0)
+            documents.append(document)
+    except RecursionError:
+        raise LimitError(f"{source.path}: nested too deeply (about 1,000 levels)") from None
+    except ValueError as error:
+        raise source.error(f"not valid JSON: {error}") from None
     return documents

@@ -33,7 +33,7 @@ def read_labels(path: str | Path, column: str | None = None) -> dict[str, str]:
     user = _user_column(table)
     at = table.find("label") if column is None else table.named(column)
     others = _other_columns(table, user)
-    if at is None and column is None and len(others) == 1:
+    if at is None and column is None and len(others) == 1 and table.find("item") is None:
         at = others[0]
     if at is None:
         raise table.missing(column or "label", "choose one with --label-column")
@@ -63,17 +63,19 @@ def _item_column(table: Table, user: int) -> int | None:
     item, others = table.find("item"), _other_columns(table, user)
     if not others or others == [table.find("label")]:
         raise table.missing("item", "likes are `user,item` rows or a 0/1 matrix")
-    if item is None and len(others) > 1:
-        return None
-    at = others[0] if item is None else item
-    sample = [(cells[user], cells[at].strip().lower()) for cells in islice(table, _SAMPLE_ROWS)]
     if item is None:
-        repeats = len({name for name, _ in sample}) < len(sample)
-        flags = all(value in FLAGS or re.fullmatch(r"[-\d.,]+", value) for _, value in sample)
-        return at if repeats or not flags else None
-    if len(others) == 1 or table.names[at].lower() == "item":
-        return at
-    return None if all(value in FLAGS for _, value in sample) else at
+        return others[0] if len(others) == 1 and _holds_items(table, user, others[0]) else None
+    certain = len(others) == 1 or table.names[item].lower().endswith(("item", "id"))
+    return item if certain or _holds_items(table, user, item) else None
+
+
+def _holds_items(table: Table, user: int, at: int) -> bool:
+    """Whether a column holds words, or numbers of which one user has several."""
+    sample = [(cells[user], cells[at].strip().lower()) for cells in islice(table, _SAMPLE_ROWS)]
+    values = {value for _, value in sample} - FLAGS.keys()
+    several = len(set(sample)) > len(dict(sample))
+    words = not all(re.fullmatch(r"[-\d.,]+|nan|na|n/a|null", value) for value in values)
+    return words or (several and bool(values))
 
 
 def _rows(table: Table, user: int, item: int) -> dict[str, list[str]]:
@@ -102,7 +104,11 @@ def _matrix(table: Table, user: int) -> dict[str, list[str]]:
     fix = "; if this file is not a 0/1 matrix, name its column of items 'item'"
     meaning: dict[str, bool] = {}
     likes: dict[str, list[str]] = {}
-    for cells in table:
+    unnamed = [at for at, name in enumerate(table.names) if at and not name]
+    for cells in table.rows(pad=False):
+        for at in unnamed:
+            if cells[at].strip():
+                raise table.error(f"column {at + 1} has no name; name its item in the header")
         try:
             found = list(compress(items, [meaning[cells[at]] for at in columns]))
         except KeyError:

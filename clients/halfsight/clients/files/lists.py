@@ -6,21 +6,23 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from halfsight.clients.files.document import is_json, read_records
+from halfsight.clients.files.document import Text, is_json, read_records
 from halfsight.clients.files.source import Source, clean
 from halfsight.clients.files.table import Table
+
+_TABLES = (".csv", ".tsv")
 
 
 @dataclass
 class _Page:
-    name: str
+    name: Text
 
 
 def read_list(path: str | Path) -> list[str]:
     """Distinct items or words, in order: one to a line, a table's column, or a JSON array."""
     source = Source(path)
     if is_json(source):
-        return _distinct(read_records(source, str, ("items", "words"), "a string"))
+        return _distinct(read_records(source, Text, ("items", "words"), "a string"))
     return _distinct(_entries(source, one_user=False))
 
 
@@ -30,7 +32,7 @@ def read_profile(path: str | Path) -> list[str]:
     if not is_json(source):
         return _distinct(_entries(source, one_user=True))
     if source.text.lstrip("[ \t\n").startswith('"'):
-        return _distinct(read_records(source, str, (), "a string"))
+        return _distinct(read_records(source, Text, (), "a string"))
     pages = read_records(source, _Page, ("page_likes_v2", "page_likes"), "a liked Facebook page")
     return _distinct(_unescaped(page.name) for page in pages)
 
@@ -43,14 +45,16 @@ def _unescaped(name: str) -> str:
 
 
 def _entries(source: Source, one_user: bool) -> Iterable[str]:
+    lines = map(_unquoted, source.lines()) if source.suffix in _TABLES else source.lines()
     if not source.text.strip():
         return []
-    tabular = source.suffix in (".csv", ".tsv")
     table = Table(source, "user", "item", "entry")
     user, at = table.find("user"), table.find("item")
     at = table.find("entry") if at is None else at
-    if at is None or not (_heads_a_list(table) if tabular else user is not None):
-        return map(_unquoted, source.lines()) if tabular else source.lines()
+    if at is None or table.separator == " " or (user is None and not _heads_a_list(table)):
+        return lines
+    if len(table.header) == 1:  # with one column, a comma is part of the entry
+        return islice(lines, table.header_row, None)
     if one_user and user is not None and table.names[user].lower() != "id":
         users = {clean(cells[user]) for cells in table}
         if len(users) > 1:
@@ -59,9 +63,17 @@ def _entries(source: Source, one_user: bool) -> Iterable[str]:
 
 
 def _heads_a_list(table: Table) -> bool:
-    """A lone word such as "page" is a header only at the top, or below a blank row."""
-    above = list(islice(table.source.lines(), table.header_row - 1))
-    return len(table.names) > 1 or not above or not above[-1].strip(",; \t\n")
+    """Tell a header from an entry such as "page", which has other entries right above it."""
+    if table.source.suffix not in _TABLES:
+        return False
+    above = "".join(
+        islice(table.source.lines(), max(table.header_row - 2, 0), table.header_row - 1)
+    )
+    if not above.strip(',;" \t\n') or above.startswith(("#", "sep=")):
+        return True
+    if table.named("item") is not None:
+        raise table.error("this may be the header or an item; remove the rows above a header")
+    return False
 
 
 def _unquoted(line: str) -> str:

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import logging
 import unicodedata
 import zlib
 from collections.abc import Iterator
@@ -13,6 +14,8 @@ from halfsight.errors import InvalidInputError, LimitError
 MAX_BYTES = 1 << 30  # after unpacking; a million profiles take about 400 MB
 MAX_LINE = 1 << 24  # characters; a matrix's header is the longest line that users bring
 _PIECE = 1 << 20
+
+logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())  # `Source` raises instead
 
 _OTHER_FORMATS = {
     b"PK\x03\x04": "a zip archive or a workbook",
@@ -35,8 +38,10 @@ class Source:
         for magic, name in _OTHER_FORMATS.items():
             if data.startswith(magic):
                 raise self.error(f"this is {name}; unpack it, or save it as CSV")
-        text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup
-        self.text = (text or "").replace("\r\n", "\n").replace("\r", "\n")
+        decoded = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"])
+        if decoded.contains_replacement_characters and decoded.unicode_markup:
+            raise self.error("is not text in UTF-8, UTF-16 or Windows-1252; save it as UTF-8")
+        self.text = (decoded.unicode_markup or "").replace("\r\n", "\n").replace("\r", "\n")
 
     @property
     def suffix(self) -> str:

@@ -51,8 +51,8 @@ class Table:
         best = max(self._candidates(wanted), key=lambda candidate: candidate[0], default=None)
         if best is None:
             raise source.error(f"no table found; expected the columns {', '.join(wanted)}")
-        _, self._separator, self.header_row, self._header = best
-        self.names = [clean(name) for name in self._header[: _width(self._header)]]
+        _, self.separator, self.header_row, self.header = best
+        self.names = [clean(name) for name in self.header[: _width(self.header)]]
         self.row = self.header_row
         self._keys = [_key(name) for name in self.names]
 
@@ -82,14 +82,20 @@ class Table:
         return InvalidInputError(f"{self.source.path}, row {row or self.row}: {cause}")
 
     def __iter__(self) -> Iterator[list[str]]:
-        """Each row that is not blank, as wide as the header, with its cells as they are written."""
-        width, header = len(self.names), self._header
+        return self.rows(pad=True)
+
+    def rows(self, pad: bool) -> Iterator[list[str]]:
+        """Each row that is not blank, as wide as the header, with its cells as they are written.
+
+        A short row is filled with empty cells if `pad`, and refused if not.
+        """
+        width, header = len(self.names), self.header
         try:
             self.row = self.header_row
-            rows = self._reader(self._separator, strict=False)
+            rows = self._reader(self.separator, strict=False)
             for _ in islice(rows, self.header_row):
                 pass
-            rows = self._reader(self._separator, strict=True, skip=rows.line_num)
+            rows = self._reader(self.separator, strict=True, skip=rows.line_num)
             for cells in rows:
                 self.row += 1
                 if cells == header:  # files joined end to end repeat it
@@ -97,7 +103,7 @@ class Table:
                 if len(cells) == width and cells[0].strip():
                     yield cells
                 elif used := _width(cells):
-                    yield self._fitted(cells, used)
+                    yield self._fitted(cells, used, pad)
         except csv.Error as error:
             if "field limit" in str(error):
                 raise LimitError(
@@ -123,18 +129,20 @@ class Table:
                 return bool(number)
         raise self.error(f"{quoted(value)} under {quoted(self.names[at])} is not 0 or 1{fix}")
 
-    def _fitted(self, cells: list[str], used: int) -> list[str]:
+    def _fitted(self, cells: list[str], used: int, pad: bool) -> list[str]:
         width = len(self.names)
         if used > width:
             raise self.error(
                 f"{used} cells under a header of {width}; "
-                f"put quotes around a value that holds {self._separator!r}"
+                f"put quotes around a value that holds {self.separator!r}"
             )
         if len(cells) == 1 and not re.fullmatch(r"[\w.@-]+", cells[0].strip()):
             raise self.error(
                 f"{quoted(cells[0])} is not a row of {width} cells separated by "
-                f"{self._separator!r}; correct it or remove it"
+                f"{self.separator!r}; correct it or remove it"
             )
+        if len(cells) < width and not pad:
+            raise self.error(f"{len(cells)} cells under a header of {width}; is it cut short?")
         return cells[:width] + [""] * (width - len(cells))
 
     def _reader(self, separator: str, strict: bool, skip: int = 0) -> "_csv.Reader":

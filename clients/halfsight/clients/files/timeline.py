@@ -9,12 +9,12 @@ from typing import Annotated
 from pydantic import BaseModel, Field
 
 from halfsight.clients.files.community import POST_COLUMNS, read_posts
-from halfsight.clients.files.document import is_json, read_records
+from halfsight.clients.files.document import Text, is_json, read_records
 from halfsight.clients.files.source import Source, clean, quoted
 from halfsight.clients.files.table import Table
 from halfsight.clients.files.times import seconds
 
-MAX_CONTENT = 131_072  # characters of HTML in a status: as many as a table's cell may hold
+_Name = Annotated[Text, Field(min_length=1)]
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,15 +55,15 @@ def _rows(source: Source, day_first: bool | None) -> list[SeenPost]:
 
 
 class _Account(BaseModel, defer_build=True):
-    acct: Annotated[str, Field(min_length=1)]
+    acct: _Name
 
 
 class _Status(BaseModel, defer_build=True, coerce_numbers_to_str=True):
-    id: Annotated[str, Field(min_length=1)]
+    id: _Name
     account: _Account
     created_at: datetime
-    content: Annotated[str, Field(max_length=MAX_CONTENT)] | None
-    spoiler_text: str | None = None
+    content: Text | None
+    spoiler_text: Text | None = None
     reblog: "_Status | None" = None
     reblogged: bool | None = None
     favourited: bool | None = None
