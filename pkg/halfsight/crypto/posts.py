@@ -27,6 +27,7 @@ from halfsight.errors import IntegrityError, InvalidInputError, LimitError
 ID_BYTES = 16
 SIGNATURE_BYTES = 64
 VOUCHER_BYTES = 16
+WRAPPED_BYTES = 81
 # Few classes, so that a size says little. Most short posts share the first.
 SIZE_CLASSES = (384, 1024, 4096, 16384)
 

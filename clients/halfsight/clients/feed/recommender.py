@@ -84,6 +84,6 @@ class Recommender(ABC):
         """What travels to the SP beside each of these posts when it is published."""
         return [b""] * len(texts)
 
-    def vector(self, attached: bytes, model: bytes) -> NDArray[np.float64] | None:
+    def vector(self, attached: bytes, model: bytes) -> NDArray[np.float32] | None:
         """Decode what the SP attached to a delivered post, if it suits this model."""
         return None

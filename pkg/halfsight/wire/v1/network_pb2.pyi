@@ -43,6 +43,9 @@ class PostIds(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     IDS_FIELD_NUMBER: _builtins.int
+    IF_PRESENT_FIELD_NUMBER: _builtins.int
+    if_present: _builtins.bool
+    """Pass over an id that names nothing, instead of refusing the call."""
     @_builtins.property
     def ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
         """16 bytes each."""
@@ -51,10 +54,11 @@ class PostIds(_message.Message):
         self,
         *,
         ids: _abc.Iterable[_builtins.bytes] | None = ...,
+        if_present: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["ids", b"ids"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ids", b"ids", "if_present", b"if_present"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -162,7 +166,7 @@ class Audience(_message.Message):
 Global___Audience: _TypeAlias = Audience  # noqa: Y015
 
 @_typing.final
-class Grant(_message.Message):
+class KeyGrant(_message.Message):
     """An epoch's key for one follower."""
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -188,7 +192,7 @@ class Grant(_message.Message):
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___Grant: _TypeAlias = Grant  # noqa: Y015
+Global___KeyGrant: _TypeAlias = KeyGrant  # noqa: Y015
 
 @_typing.final
 class Approval(_message.Message):
@@ -200,12 +204,12 @@ class Approval(_message.Message):
     GRANTS_FIELD_NUMBER: _builtins.int
     epoch: _builtins.int
     @_builtins.property
-    def grants(self) -> _containers.RepeatedCompositeFieldContainer[Global___Grant]: ...
+    def grants(self) -> _containers.RepeatedCompositeFieldContainer[Global___KeyGrant]: ...
     def __init__(
         self,
         *,
         epoch: _builtins.int = ...,
-        grants: _abc.Iterable[Global___Grant] | None = ...,
+        grants: _abc.Iterable[Global___KeyGrant] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
@@ -229,7 +233,7 @@ class NewEpoch(_message.Message):
     previous: _builtins.int
     epoch: _builtins.int
     @_builtins.property
-    def grants(self) -> _containers.RepeatedCompositeFieldContainer[Global___Grant]: ...
+    def grants(self) -> _containers.RepeatedCompositeFieldContainer[Global___KeyGrant]: ...
     @_builtins.property
     def removed(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
@@ -241,7 +245,7 @@ class NewEpoch(_message.Message):
         *,
         previous: _builtins.int = ...,
         epoch: _builtins.int = ...,
-        grants: _abc.Iterable[Global___Grant] | None = ...,
+        grants: _abc.Iterable[Global___KeyGrant] | None = ...,
         removed: _abc.Iterable[_builtins.str] | None = ...,
         doubted: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
@@ -358,7 +362,7 @@ Global___Reposts: _TypeAlias = Reposts  # noqa: Y015
 
 @_typing.final
 class TimelineQuery(_message.Message):
-    """Everything published, reposted or taken back has a position, and positions rise in the order
+    """Everything published, reposted or deleted has a position, and positions rise in the order
     of commit. There is no way to ask for chosen posts.
     """
 
@@ -366,26 +370,26 @@ class TimelineQuery(_message.Message):
 
     AFTER_FIELD_NUMBER: _builtins.int
     BEFORE_FIELD_NUMBER: _builtins.int
+    NEWEST_FIRST_FIELD_NUMBER: _builtins.int
     LIMIT_FIELD_NUMBER: _builtins.int
     after: _builtins.int
-    """Oldest first, from just after this position."""
+    """Both bounds are exclusive. A `before` of 0 sets no bound."""
     before: _builtins.int
-    """Newest first, from just before this position, or from the newest if it is 0."""
+    newest_first: _builtins.bool
     limit: _builtins.int
     def __init__(
         self,
         *,
         after: _builtins.int = ...,
         before: _builtins.int = ...,
+        newest_first: _builtins.bool = ...,
         limit: _builtins.int = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "before", b"before", "start", b"start"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "before", b"before", "limit", b"limit", "start", b"start"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "before", b"before", "limit", b"limit", "newest_first", b"newest_first"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_start: _TypeAlias = _typing.Literal["after", "before"]  # noqa: Y015
-    _WhichOneofArgType_start: _TypeAlias = _typing.Literal["start", b"start"]  # noqa: Y015
-    def WhichOneof(self, oneof_group: _WhichOneofArgType_start) -> _WhichOneofReturnType_start | None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___TimelineQuery: _TypeAlias = TimelineQuery  # noqa: Y015
 
@@ -439,33 +443,6 @@ class Delivery(_message.Message):
 Global___Delivery: _TypeAlias = Delivery  # noqa: Y015
 
 @_typing.final
-class Retraction(_message.Message):
-    """A post that its author deleted or, with a reposter, a repost that was undone."""
-
-    DESCRIPTOR: _descriptor.Descriptor
-
-    POSITION_FIELD_NUMBER: _builtins.int
-    ID_FIELD_NUMBER: _builtins.int
-    REPOSTER_FIELD_NUMBER: _builtins.int
-    position: _builtins.int
-    id: _builtins.bytes
-    reposter: _builtins.str
-    def __init__(
-        self,
-        *,
-        position: _builtins.int = ...,
-        id: _builtins.bytes = ...,
-        reposter: _builtins.str = ...,
-    ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "position", b"position", "reposter", b"reposter"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
-
-Global___Retraction: _TypeAlias = Retraction  # noqa: Y015
-
-@_typing.final
 class WrappedKey(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -495,21 +472,24 @@ class TimelinePage(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     DELIVERIES_FIELD_NUMBER: _builtins.int
-    RETRACTIONS_FIELD_NUMBER: _builtins.int
+    DELETED_FIELD_NUMBER: _builtins.int
     ACCOUNTS_FIELD_NUMBER: _builtins.int
     KEYS_FIELD_NUMBER: _builtins.int
-    CURSOR_FIELD_NUMBER: _builtins.int
-    MORE_FIELD_NUMBER: _builtins.int
+    NEXT_FIELD_NUMBER: _builtins.int
+    HEAD_FIELD_NUMBER: _builtins.int
     FOLLOWING_VERSION_FIELD_NUMBER: _builtins.int
-    cursor: _builtins.int
-    """The position to pass for the next page in the same direction."""
-    more: _builtins.bool
+    next: _builtins.int
+    """The last position in this page if another page follows, or else 0."""
+    head: _builtins.int
+    """The newest position in the network when the page was read."""
     following_version: _builtins.int
     """Changes whenever the set of accounts that the reader follows does."""
     @_builtins.property
     def deliveries(self) -> _containers.RepeatedCompositeFieldContainer[Global___Delivery]: ...
     @_builtins.property
-    def retractions(self) -> _containers.RepeatedCompositeFieldContainer[Global___Retraction]: ...
+    def deleted(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
+        """The ids of posts that their authors have deleted, for devices to forget."""
+
     @_builtins.property
     def accounts(self) -> _containers.RepeatedCompositeFieldContainer[Global___Tie]:
         """The page's authors and reposters."""
@@ -522,16 +502,16 @@ class TimelinePage(_message.Message):
         self,
         *,
         deliveries: _abc.Iterable[Global___Delivery] | None = ...,
-        retractions: _abc.Iterable[Global___Retraction] | None = ...,
+        deleted: _abc.Iterable[_builtins.bytes] | None = ...,
         accounts: _abc.Iterable[Global___Tie] | None = ...,
         keys: _abc.Iterable[Global___WrappedKey] | None = ...,
-        cursor: _builtins.int = ...,
-        more: _builtins.bool = ...,
+        next: _builtins.int = ...,
+        head: _builtins.int = ...,
         following_version: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["accounts", b"accounts", "cursor", b"cursor", "deliveries", b"deliveries", "following_version", b"following_version", "keys", b"keys", "more", b"more", "retractions", b"retractions"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["accounts", b"accounts", "deleted", b"deleted", "deliveries", b"deliveries", "following_version", b"following_version", "head", b"head", "keys", b"keys", "next", b"next"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

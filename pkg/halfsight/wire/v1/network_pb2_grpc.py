@@ -194,7 +194,8 @@ class NetworkServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def WatchTimeline(self, request, context):
-        """"network.watch", TimelineQuery: the pages after a position, now and as they come.
+        """"network.watch", TimelineQuery: the pages after a position, oldest first, as they come.
+        The first comes at once, even if empty. The SP ends the stream within ten minutes.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -61,7 +61,9 @@ class NetworkServiceStub:
     ReadTimeline: _grpc.UnaryUnaryMultiCallable[_access_pb2.SignedRequest, _network_pb2.TimelinePage]
     """"network.timeline", TimelineQuery: one page of the caller's timeline."""
     WatchTimeline: _grpc.UnaryStreamMultiCallable[_access_pb2.SignedRequest, _network_pb2.TimelinePage]
-    """"network.watch", TimelineQuery: the pages after a position, now and as they come."""
+    """"network.watch", TimelineQuery: the pages after a position, oldest first, as they come.
+    The first comes at once, even if empty. The SP ends the stream within ten minutes.
+    """
 
 @_typing.type_check_only
 class NetworkServiceAsyncStub(NetworkServiceStub):
@@ -95,7 +97,9 @@ class NetworkServiceAsyncStub(NetworkServiceStub):
     ReadTimeline: _aio.UnaryUnaryMultiCallable[_access_pb2.SignedRequest, _network_pb2.TimelinePage]  # type: ignore[assignment]
     """"network.timeline", TimelineQuery: one page of the caller's timeline."""
     WatchTimeline: _aio.UnaryStreamMultiCallable[_access_pb2.SignedRequest, _network_pb2.TimelinePage]  # type: ignore[assignment]
-    """"network.watch", TimelineQuery: the pages after a position, now and as they come."""
+    """"network.watch", TimelineQuery: the pages after a position, oldest first, as they come.
+    The first comes at once, even if empty. The SP ends the stream within ten minutes.
+    """
 
 class NetworkServiceServicer(metaclass=_abc_1.ABCMeta):
     """The encrypted social network, served by the SP. Each call names its purpose and the message
@@ -204,6 +208,8 @@ class NetworkServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _access_pb2.SignedRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_network_pb2.TimelinePage], _abc.AsyncIterator[_network_pb2.TimelinePage]]:
-        """"network.watch", TimelineQuery: the pages after a position, now and as they come."""
+        """"network.watch", TimelineQuery: the pages after a position, oldest first, as they come.
+        The first comes at once, even if empty. The SP ends the stream within ten minutes.
+        """
 
 def add_NetworkServiceServicer_to_server(servicer: NetworkServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -1,0 +1,189 @@
+"""Follows, their approval, and epochs. Each function runs inside its caller's transaction."""
+
+from collections.abc import Collection, Sequence
+
+import sqlalchemy as sa
+
+from halfsight.crypto.posts import VOUCHER_BYTES, WRAPPED_BYTES
+from halfsight.errors import ConflictError, InvalidInputError, LimitError, NotFoundError
+from halfsight.servers.common import accounts
+from halfsight.servers.common.call import Member
+from halfsight.servers.common.storage import upsert
+from halfsight.servers.sp.people import Person, check_batch, count, enter, find
+from halfsight.servers.sp.tables import follows, people, wrapped_keys
+from halfsight.wire.network import MAX_FOLLOWERS, MAX_FOLLOWING
+from halfsight.wire.v1 import network_pb2 as pb
+
+Edge = tuple[int, int]  # follower, followee
+
+_APPROVED = follows.c.first_epoch.is_not(None)
+_TIE = sa.select(people.c.name, people.c.public_keys, follows.c.voucher, people.c.number)
+_FOLLOWING = _TIE.join_from(follows, people, follows.c.followee == people.c.number).where(
+    follows.c.follower == sa.bindparam("me")
+)
+_AUDIENCE = _TIE.join_from(follows, people, follows.c.follower == people.c.number).where(
+    follows.c.followee == sa.bindparam("me")
+)
+_EDGE = (follows.c.follower == sa.bindparam("a")) & (follows.c.followee == sa.bindparam("b"))
+_HAS_EDGE = sa.select(follows.c.first_epoch).where(_EDGE)
+_COUNT_FOLLOWING = sa.select(sa.func.count()).where(follows.c.follower == sa.bindparam("me"))
+_COUNT_AUDIENCE = sa.select(sa.func.count()).where(follows.c.followee == sa.bindparam("me"))
+
+
+def following(conn: sa.Connection, me: Person) -> pb.Ties:
+    rows = conn.execute(_FOLLOWING, {"me": me.number})
+    return pb.Ties(
+        ties=(
+            pb.Tie(name=name, keys=keys, approved=bool(voucher)) for name, keys, voucher, _ in rows
+        )
+    )
+
+
+def audience(conn: sa.Connection, me: Person, query: pb.AudienceQuery) -> pb.Audience:
+    found = pb.Audience(epoch=me.epoch, spent=me.spent)
+    for wanted, condition in ((query.followers, _APPROVED), (query.requests, ~_APPROVED)):
+        rows = conn.execute(_AUDIENCE.where(condition), {"me": me.number}) if wanted else ()
+        for name, keys, voucher, _ in rows:
+            found.ties.add(name=name, keys=keys, approved=bool(voucher), voucher=voucher)
+    return found
+
+
+def follow(conn: sa.Connection, me: Person, request: pb.Names) -> pb.Ties:
+    """Ask to follow. Asking again changes nothing."""
+    check_batch(request.names, "names")
+    asked = pb.Ties()
+    for name in request.names:
+        member = accounts.by_name(conn, name)
+        other = enter(conn, member)
+        if other.number == me.number:
+            raise InvalidInputError("an account cannot follow itself")
+        edge = conn.execute(_HAS_EDGE, {"a": me.number, "b": other.number}).first()
+        if edge is None:
+            if conn.execute(_COUNT_AUDIENCE, {"me": other.number}).scalar_one() >= MAX_FOLLOWERS:
+                raise LimitError(
+                    f"{other.name} is at the limit of {MAX_FOLLOWERS:,} followers and requests"
+                )
+            conn.execute(follows.insert(), {"follower": me.number, "followee": other.number})
+        approved = edge is not None and edge.first_epoch is not None
+        asked.ties.add(name=other.name, keys=member.keys.to_bytes(), approved=approved)
+    if conn.execute(_COUNT_FOLLOWING, {"me": me.number}).scalar_one() > MAX_FOLLOWING:
+        raise LimitError(f"an account may follow up to {MAX_FOLLOWING:,} others; unfollow some")
+    return asked
+
+
+def unfollow(conn: sa.Connection, me: Person, request: pb.Names) -> None:
+    known = _numbers(conn, _FOLLOWING, me)
+    edges = [(me.number, other) for other in _pick(known, request.names, "you do not follow")]
+    _end(conn, edges)
+
+
+def reject(conn: sa.Connection, me: Person, request: pb.Names) -> None:
+    waiting = _numbers(conn, _AUDIENCE.where(~_APPROVED), me)
+    askers = _pick(waiting, request.names, "there is no waiting request from")
+    _end(conn, [(asker, me.number) for asker in askers])
+
+
+def approve(conn: sa.Connection, me: Person, approval: pb.Approval) -> None:
+    if approval.epoch != me.epoch:
+        raise ConflictError("the epoch has changed; approve again under the current one")
+    waiting = _numbers(conn, _AUDIENCE.where(~_APPROVED), me)
+    names = [grant.follower for grant in approval.grants]
+    if len(set(names)) != len(names):
+        raise InvalidInputError("an approval names a follower twice")
+    askers = _pick(waiting, names, "there is no waiting request from")
+    _grant(conn, me, me.epoch, askers, approval.grants, first_epoch=me.epoch)
+    _recount(conn, [(asker, me.number) for asker in askers], +1)
+
+
+def start_epoch(conn: sa.Connection, me: Person, new: pb.NewEpoch) -> None:
+    followers = _numbers(conn, _AUDIENCE.where(_APPROVED), me)
+    kept = [grant.follower for grant in new.grants]
+    if new.previous != me.epoch or sorted([*kept, *new.removed, *new.doubted]) != sorted(followers):
+        raise ConflictError("the followers or the epoch changed meanwhile; try again")
+    if new.epoch <= me.epoch:
+        raise InvalidInputError("a new epoch needs a higher number than the last")
+    _end(conn, [(followers[name], me.number) for name in new.removed])
+    _suspend(conn, [(followers[name], me.number) for name in new.doubted])
+    _grant(conn, me, new.epoch, [followers[name] for name in kept], new.grants)
+    mine = people.update().where(people.c.number == me.number)
+    conn.execute(mine.values(epoch=new.epoch, spent=False))
+
+
+def change_keys(conn: sa.Connection, member: Member) -> None:
+    """After a key reset, every follow in either direction needs approving again."""
+    me = find(conn, member.id)
+    _suspend(conn, _edges(conn, me))
+    mine = people.update().where(people.c.number == me.number)
+    conn.execute(mine.values(public_keys=member.keys.to_bytes(), spent=True))
+
+
+def leave(conn: sa.Connection, me: Person) -> None:
+    _end(conn, _edges(conn, me))
+
+
+def _edges(conn: sa.Connection, me: Person) -> list[Edge]:
+    outward = [(me.number, other) for other in _numbers(conn, _FOLLOWING, me).values()]
+    return outward + [(other, me.number) for other in _numbers(conn, _AUDIENCE, me).values()]
+
+
+def _numbers(conn: sa.Connection, ties: sa.Executable, me: Person) -> dict[str, int]:
+    return {name: number for name, _, _, number in conn.execute(ties, {"me": me.number})}
+
+
+def _pick(known: dict[str, int], names: Collection[str], missing: str) -> list[int]:
+    check_batch(names, "names")
+    for name in names:
+        if name not in known:
+            raise NotFoundError(f"{missing} {name[:100]!r}")
+    return [known[name] for name in dict.fromkeys(names)]
+
+
+def _grant(
+    conn: sa.Connection,
+    me: Person,
+    epoch: int,
+    followers: Sequence[int],
+    grants: Sequence[pb.KeyGrant],
+    **approval: int,
+) -> None:
+    keys, vouchers = [], []
+    for follower, grant in zip(followers, grants, strict=True):
+        if (len(grant.wrapped), len(grant.voucher)) != (WRAPPED_BYTES, VOUCHER_BYTES):
+            raise InvalidInputError("a wrapped key or its voucher has the wrong length")
+        keys.append(
+            {"follower": follower, "author": me.number, "epoch": epoch, "wrapped": grant.wrapped}
+        )
+        vouchers.append(
+            {"follower": follower, "followee": me.number, "voucher": grant.voucher, **approval}
+        )
+    upsert(conn, wrapped_keys, keys)
+    upsert(conn, follows, vouchers)
+
+
+def _end(conn: sa.Connection, edges: Sequence[Edge]) -> None:
+    _suspend(conn, edges)
+    if edges:
+        conn.execute(follows.delete().where(_EDGE), [{"a": a, "b": b} for a, b in edges])
+
+
+def _suspend(conn: sa.Connection, edges: Sequence[Edge]) -> None:
+    """Turn follows back into requests. The followers still hold keys, so those epochs are spent."""
+    approved = [(a, b) for a, b in edges if conn.scalar(_HAS_EDGE, {"a": a, "b": b}) is not None]
+    if not approved:
+        return
+    pairs = [{"a": a, "b": b} for a, b in approved]
+    conn.execute(follows.update().where(_EDGE).values(first_epoch=None, voucher=None), pairs)
+    theirs = (
+        wrapped_keys.c.follower == sa.bindparam("a"),
+        wrapped_keys.c.author == sa.bindparam("b"),
+    )
+    conn.execute(wrapped_keys.delete().where(*theirs), pairs)
+    spend = people.update().where(people.c.number == sa.bindparam("b")).values(spent=True)
+    conn.execute(spend, [{"b": followee} for followee in {b for _, b in approved}])
+    _recount(conn, approved, -1)
+
+
+def _recount(conn: sa.Connection, edges: Sequence[Edge], sign: int) -> None:
+    count(conn, people.c.followees, (follower for follower, _ in edges), sign)
+    count(conn, people.c.followers, (followee for _, followee in edges), sign)
+    count(conn, people.c.following_version, (follower for follower, _ in edges), +1)

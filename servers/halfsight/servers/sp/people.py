@@ -1,0 +1,75 @@
+"""Accounts as the network knows them, their running counts, and the clock."""
+
+from collections import Counter
+from collections.abc import Iterable, Sized
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from halfsight.errors import DeniedError, LimitError
+from halfsight.servers.common.call import Member
+from halfsight.servers.common.storage import upsert
+from halfsight.servers.sp.tables import clock, people
+from halfsight.wire.network import MAX_BATCH
+
+
+class Person(NamedTuple):
+    number: int
+    name: str
+    epoch: int
+    spent: bool
+    following_version: int
+    followees: int
+
+
+_HEAD = sa.select(clock.c.position)
+_PERSON = sa.select(*(people.c[name] for name in Person._fields)).where(
+    people.c.account == sa.bindparam("account")
+)
+# Positions, and so numbers, start at 1: nothing in any table belongs to this one.
+_NEWCOMER = Person(number=0, name="", epoch=0, spent=False, following_version=0, followees=0)
+
+
+def head(conn: sa.Connection) -> int:
+    """The newest position."""
+    return conn.scalar(_HEAD) or 0
+
+
+def take_positions(conn: sa.Connection, count: int) -> range:
+    last = head(conn)
+    upsert(conn, clock, [{"id": 1, "position": last + count}])
+    return range(last + 1, last + count + 1)
+
+
+def find(conn: sa.Connection, account: bytes) -> Person:
+    """For reading: an account that has not used the network yet has no ties and no posts."""
+    row = conn.execute(_PERSON, {"account": account}).first()
+    return Person(*row) if row else _NEWCOMER
+
+
+def enter(conn: sa.Connection, member: Member) -> Person:
+    """For writing: the account's row, made on first use."""
+    if (person := find(conn, member.id)).number:
+        return person
+    if not member.name:
+        raise DeniedError("the admin key has no place in the network; register an account")
+    (number,) = take_positions(conn, 1)
+    row = {"account": member.id, "name": member.name, "public_keys": member.keys.to_bytes()}
+    conn.execute(people.insert(), {"number": number, "spent": False, **row})
+    return find(conn, member.id)
+
+
+def count(conn: sa.Connection, column: sa.Column[int], keys: Iterable[int], sign: int) -> None:
+    """Add `sign` to a column of the row with each primary key, as often as the key occurs."""
+    if steps := [{"row": key, "step": sign * times} for key, times in Counter(keys).items()]:
+        (primary,) = column.table.primary_key
+        update = column.table.update().where(primary == sa.bindparam("row"))
+        conn.execute(update.values({column: column + sa.bindparam("step")}), steps)
+
+
+def check_batch(items: Sized, what: str) -> None:
+    if len(items) > MAX_BATCH:
+        raise LimitError(
+            f"the call has {len(items):,} {what} and the limit is {MAX_BATCH:,}; "
+            "send fewer at a time"
+        )

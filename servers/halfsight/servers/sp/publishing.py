@@ -1,0 +1,176 @@
+"""Posts and reposts, and their removal. Each function runs inside its caller's transaction."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from halfsight.crypto.posts import ID_BYTES, SEALED_SIZES, SIGNATURE_BYTES
+from halfsight.errors import ConflictError, InvalidInputError, LimitError, NotFoundError
+from halfsight.servers.common.storage import batches
+from halfsight.servers.sp.people import Person, check_batch, count, take_positions
+from halfsight.servers.sp.tables import entries, follows, mentions, people, posts
+from halfsight.wire.network import MAX_ATTACHMENT_BYTES, MAX_MENTIONS, MAX_TIME_MS
+from halfsight.wire.v1 import network_pb2 as pb
+
+_BY_ID = sa.select(posts.c.id, posts.c.position, posts.c.author, posts.c.epoch).where(
+    posts.c.id.in_(sa.bindparam("ids", expanding=True))
+)
+_READABLE = _BY_ID.join_from(posts, follows, follows.c.followee == posts.c.author).where(
+    follows.c.follower == sa.bindparam("me"), follows.c.first_epoch <= posts.c.epoch
+)
+_REPOSTED = _BY_ID.join_from(posts, entries, entries.c.post == posts.c.position).where(
+    entries.c.actor == sa.bindparam("me"), entries.c.author != entries.c.actor
+)
+_OWN = _BY_ID.where(posts.c.author == sa.bindparam("me"))
+_NUMBERS = sa.select(people.c.name, people.c.number).where(
+    people.c.name.in_(sa.bindparam("names", expanding=True))
+)
+
+
+def publish(conn: sa.Connection, me: Person, publication: pb.Publication) -> None:
+    check_batch(publication.posts, "posts")
+    for post in publication.posts:
+        _check(post)
+    if publication.epoch != me.epoch or me.spent:
+        raise ConflictError("that epoch has ended; seal the post under the current one")
+    ids = [post.id for post in publication.posts]
+    if len(set(ids)) != len(ids) or conn.execute(_BY_ID, {"ids": ids}).first():
+        raise ConflictError("a post with that id already exists")
+
+    placed = list(zip(take_positions(conn, len(ids)), publication.posts, strict=True))
+    mine = {"author": me.number, "epoch": me.epoch}
+    _insert(
+        conn,
+        posts,
+        [
+            mine
+            | {"position": position, "id": post.id, "time_ms": post.time_ms}
+            | {"sealed": post.sealed, "attachment": post.attachment}
+            for position, post in placed
+        ],
+    )
+    _insert(
+        conn, entries, [mine | {"position": at, "actor": me.number, "post": at} for at, _ in placed]
+    )
+    count(conn, people.c.posts, [me.number] * len(ids), +1)
+    _mention(conn, me, [(at, name) for at, post in placed for name in set(post.mentions)])
+
+
+def _check(post: pb.NewPost) -> None:
+    if len(post.id) != ID_BYTES or len(post.sealed) not in SEALED_SIZES:
+        raise InvalidInputError(f"a post needs an id of {ID_BYTES} bytes, and a standard size")
+    if not 0 <= post.time_ms <= MAX_TIME_MS:
+        raise InvalidInputError("a post's time must lie between the years 1970 and 9999")
+    if len(post.mentions) > MAX_MENTIONS or len(post.attachment) > MAX_ATTACHMENT_BYTES:
+        raise LimitError(
+            f"a post's limits are {MAX_MENTIONS} mentions and an attachment of "
+            f"{MAX_ATTACHMENT_BYTES:,} bytes"
+        )
+
+
+def _mention(conn: sa.Connection, me: Person, named: Sequence[tuple[int, str]]) -> None:
+    numbers: dict[str, int] = {}
+    for names in batches(list({name for _, name in named})):
+        numbers.update(conn.execute(_NUMBERS, {"names": names}).all())
+    rows = [
+        {"post": post, "target": numbers[name], "author": me.number}
+        for post, name in named
+        if name in numbers and name != me.name
+    ]
+    _insert(conn, mentions, rows)
+    count(conn, people.c.mentioned, (row["target"] for row in rows), +1)
+
+
+def delete(conn: sa.Connection, me: Person, request: pb.PostIds) -> None:
+    """Remove posts with their reposts and mentions, and leave word for devices that hold them."""
+    own = _all(conn, _OWN, me, request.ids, None if request.if_present else "you have no post")
+    _remove(conn, me, [post.position for post in own])
+    notice = {"actor": me.number, "author": me.number}
+    _insert(
+        conn,
+        entries,
+        [
+            notice | {"position": position, "epoch": post.epoch, "deleted": post.id}
+            for position, post in zip(take_positions(conn, len(own)), own, strict=True)
+        ],
+    )
+
+
+def repost(conn: sa.Connection, me: Person, request: pb.Reposts) -> None:
+    """Point at posts that the caller may read. Reposting again changes nothing."""
+    signatures = {pointer.id: pointer.signature for pointer in request.pointers}
+    if any(len(signature) != SIGNATURE_BYTES for signature in signatures.values()):
+        raise InvalidInputError(f"a repost needs a signature of {SIGNATURE_BYTES} bytes")
+    ids = list(signatures)
+    readable = _all(conn, _READABLE, me, ids, "your timeline no longer has the post")
+    done = set(conn.scalars(_REPOSTED, {"ids": ids, "me": me.number}))
+    new = [post for post in readable if post.id not in done]
+    _insert(
+        conn,
+        entries,
+        [
+            {"position": position, "actor": me.number, "signature": signatures[post.id]}
+            | {"post": post.position, "author": post.author, "epoch": post.epoch}
+            for position, post in zip(take_positions(conn, len(new)), new, strict=True)
+        ],
+    )
+    count(conn, posts.c.reposts, (post.position for post in new), +1)
+
+
+def undo_reposts(conn: sa.Connection, me: Person, request: pb.PostIds) -> None:
+    missing = None if request.if_present else "you have not reposted"
+    reposted = _all(conn, _REPOSTED, me, request.ids, missing)
+    _unrepost(conn, me, [post.position for post in reposted])
+
+
+def erase(conn: sa.Connection, me: Person) -> None:
+    """Remove all that an account published or reposted, and every mention of it."""
+    reposted = sa.select(entries.c.post).where(
+        entries.c.actor == me.number, entries.c.author != me.number
+    )
+    for batch in batches(conn.scalars(reposted).all()):
+        _unrepost(conn, me, batch)
+    own = sa.select(posts.c.position).where(posts.c.author == me.number)
+    for batch in batches(conn.scalars(own).all()):
+        _remove(conn, me, batch)
+    conn.execute(entries.delete().where(entries.c.actor == me.number))
+    conn.execute(mentions.delete().where(mentions.c.target == me.number))
+
+
+def _remove(conn: sa.Connection, me: Person, positions: Sequence[int]) -> None:
+    unmention = mentions.delete().where(mentions.c.post.in_(positions))
+    count(conn, people.c.mentioned, conn.scalars(unmention.returning(mentions.c.target)).all(), -1)
+    conn.execute(entries.delete().where(entries.c.post.in_(positions)))
+    conn.execute(posts.delete().where(posts.c.position.in_(positions)))
+    count(conn, people.c.posts, [me.number] * len(positions), -1)
+
+
+def _unrepost(conn: sa.Connection, me: Person, positions: Sequence[int]) -> None:
+    mine = entries.delete().where(
+        entries.c.post == sa.bindparam("at"), entries.c.actor == me.number
+    )
+    if positions:
+        conn.execute(mine, [{"at": position} for position in positions])
+    count(conn, posts.c.reposts, positions, -1)
+
+
+def _all(
+    conn: sa.Connection,
+    select: sa.Executable,
+    me: Person,
+    ids: Sequence[bytes],
+    missing: str | None,
+) -> list[Any]:
+    """The selected row of each distinct id, in order. `missing` words the refusal, if one is due."""
+    check_batch(ids, "posts")
+    found = {row.id: row for row in conn.execute(select, {"ids": list(ids), "me": me.number})}
+    for post_id in ids:
+        if missing and post_id not in found:
+            raise NotFoundError(f"{missing} {post_id[:ID_BYTES].hex()}")
+    return [found[post_id] for post_id in dict.fromkeys(ids) if post_id in found]
+
+
+def _insert(conn: sa.Connection, table: sa.Table, rows: Sequence[dict[str, Any]]) -> None:
+    if rows:
+        conn.execute(table.insert(), rows)
