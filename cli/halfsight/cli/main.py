@@ -20,7 +20,10 @@ class Mount(NamedTuple):
     group: str | None = None
 
 
-MOUNTS: list[Mount] = []
+MOUNTS: list[Mount] = [
+    Mount("halfsight.cli.knn", "knn"),
+    Mount("halfsight.cli.knn_evaluate", "knn"),
+]
 
 
 def _show_version(wanted: bool) -> None:

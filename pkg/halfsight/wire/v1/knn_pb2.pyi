@@ -205,7 +205,7 @@ class Question(_message.Message):
     queries: _builtins.int
     k: _builtins.int
     method: _builtins.str
-    """"shuffle-select", "threshold-kselect", "sort-and-swap" or "sort-and-swap-paper"."""
+    """"shuffle-select", "threshold-kselect", "sort-and-swap" or "sort-and-swap-by-row"."""
     to_asker: _builtins.bool
     """Whether the asker receives the labels."""
     consumer: _builtins.bytes

@@ -1,0 +1,1 @@
+"""Alice: the front door for kNN, and the holder of one share of every profile."""

@@ -1,0 +1,153 @@
+"""The queue of requests for labels. Those that wait together run together, sharing the rounds."""
+
+import asyncio
+import logging
+from collections import Counter
+from dataclasses import dataclass, field
+
+from prometheus_client import Counter as Metric
+from prometheus_client import Gauge
+
+from halfsight.errors import BusyError, HalfsightError, UnavailableError
+from halfsight.servers.alice.config import AliceSection
+from halfsight.servers.alice.session import Leader
+from halfsight.servers.common.front import Front
+from halfsight.servers.knn.questions import Asked
+from halfsight.servers.knn.snapshot import Snapshot
+from halfsight.servers.knn.stored import Dataset
+from halfsight.wire import knn
+from halfsight.wire.status import decode_error
+from halfsight.wire.v1.knn_pb2 import KnnAnswers
+
+log = logging.getLogger(__name__)
+
+_BATCHES = Metric("halfsight_knn_batches", "Batches of queries run", ["method"])
+_QUERIES = Metric("halfsight_knn_queries", "Queries run", ["method"])
+_WAITING = Gauge("halfsight_knn_waiting_queries", "Queries accepted and not yet answered")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    dataset: Dataset
+    front: bytes = field(repr=False)
+    back: KnnAnswers.Answer = field(repr=False)
+
+
+@dataclass(eq=False)
+class _Waiting:
+    asked: Asked
+    shares: bytes = field(repr=False)
+    outcome: asyncio.Future[Outcome]
+    paid: bool = False
+    tries: int = 0
+
+    def end(self, result: Outcome | BaseException) -> None:
+        if self.outcome.done():  # its caller has gone
+            return
+        if isinstance(result, Outcome):
+            self.outcome.set_result(result)
+        else:
+            self.outcome.set_exception(result)
+
+
+class Batches:
+    def __init__(self, leader: Leader, front: Front, limits: AliceSection) -> None:
+        self._leader = leader
+        self._front = front
+        self._limits = limits
+        self._queue: list[_Waiting] = []
+        self._queries: Counter[bytes] = Counter()  # by account
+        self._arrived = asyncio.Event()
+        _WAITING.set_function(self._queries.total)
+
+    async def submit(self, asked: Asked, shares: bytes) -> Outcome:
+        account, count = asked.call.account.id, asked.question.queries
+        self._check_room(account, count)
+        waiting = _Waiting(asked, shares, asyncio.get_running_loop().create_future())
+        self._queue.append(waiting)
+        self._queries[account] += count
+        self._arrived.set()
+        try:
+            return await waiting.outcome
+        finally:
+            self._queue.remove(waiting)
+            self._queries -= Counter({account: count})
+
+    async def run(self) -> None:
+        while True:
+            await self._arrived.wait()
+            self._arrived.clear()
+            while self._unanswered():
+                await self._attempt()
+
+    def _check_room(self, account: bytes, count: int) -> None:
+        for whose, waiting, most in [
+            (
+                "this account's",
+                self._queries[account],
+                self._limits.max_waiting_queries_per_account,
+            ),
+            ("all", self._queries.total(), self._limits.max_waiting_queries),
+        ]:
+            if waiting and waiting + count > most:
+                raise BusyError(
+                    f"Alice is busy: {waiting:,} of {whose} queries are waiting and the limit is "
+                    f"{most:,}; try again shortly"
+                )
+
+    def _unanswered(self) -> list[_Waiting]:
+        return [waiting for waiting in self._queue if not waiting.outcome.done()]
+
+    async def _attempt(self) -> None:
+        """Run one batch. If its session is lost, it gets one more try, on a new one."""
+        batch: list[_Waiting] = []
+        try:
+            async with self._leader.sessions.hold():
+                snapshot = await self._leader.current()
+                queries = await self._fill(batch, snapshot)
+                if batch:
+                    await self._classify(batch, snapshot, queries)
+        except HalfsightError as error:
+            log.warning("a batch failed", extra={"cause": str(error)})
+            # With no batch, there was no session to run one on, and that holds for all who wait.
+            for waiting in batch or self._unanswered():
+                waiting.tries += 1
+                if waiting.tries > 1 or not isinstance(error, UnavailableError):
+                    waiting.end(error)
+
+    async def _fill(self, batch: list[_Waiting], snapshot: Snapshot) -> list[bytes]:
+        """Admit the oldest request, and as many more of its kind as fit. Returns their shares."""
+        queries: list[bytes] = []
+        for waiting in self._unanswered():
+            asked = waiting.asked
+            if batch and asked.task != batch[0].asked.task:
+                continue
+            try:
+                table = snapshot.table(asked.call.target)
+                room = knn.batch_size(asked.method, len(table)) - len(queries)
+                if batch and asked.question.queries > room:
+                    break
+                shares = asked.shares(table, waiting.shares)
+                if not waiting.paid:
+                    await self._front.spend(asked.call, len(shares))
+                    waiting.paid = True
+            except HalfsightError as refusal:
+                waiting.end(refusal)
+            else:
+                batch.append(waiting)
+                queries += shares
+        return queries
+
+    async def _classify(
+        self, batch: list[_Waiting], snapshot: Snapshot, queries: list[bytes]
+    ) -> None:
+        name, _, method = batch[0].asked.task
+        table = snapshot.table(name)
+        results = await self._leader.classify(table, [each.asked for each in batch], queries)
+        _BATCHES.labels(method).inc()
+        _QUERIES.labels(method).inc(len(queries))
+        for waiting, (front, back) in zip(batch, results, strict=True):
+            if back.error_kind:
+                waiting.end(decode_error(back.error_kind, back.error_message))
+            else:
+                waiting.end(Outcome(table.dataset, front, back))

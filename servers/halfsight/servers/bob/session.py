@@ -1,0 +1,91 @@
+"""Bob's side of a session: he takes each step that Alice names, and checks each request himself.
+
+To save a round he gives no verdict before a batch runs. A request that he refuses runs on a share
+of zeros, and his share of its label goes to nobody, so it reveals nothing.
+"""
+
+from halfsight.crypto.sealing import seal
+from halfsight.errors import HalfsightError, ProtocolError
+from halfsight.mpc.party import Party
+from halfsight.servers.common.back import Back
+from halfsight.servers.knn.questions import Asked
+from halfsight.servers.knn.snapshot import Snapshot
+from halfsight.servers.knn.stored import Half
+from halfsight.wire import knn
+from halfsight.wire.rights import Right
+from halfsight.wire.signed import parse
+from halfsight.wire.status import encode_error
+from halfsight.wire.v1.knn_pb2 import KnnAnswers, KnnStep
+
+
+class Follower:
+    def __init__(self, back: Back) -> None:
+        self._back = back
+
+    async def follow(self, party: Party) -> None:
+        snapshot = Snapshot(party, Half.SEED)
+        while True:
+            step = parse(KnnStep, await party.peer.receive())
+            if step.HasField("refresh"):
+                await self._refresh(snapshot, step.refresh.version)
+            else:
+                await self._classify(snapshot, step.batch)
+
+    async def _refresh(self, snapshot: Snapshot, version: int) -> None:
+        self._back.ledger.check(version)
+        await self._back.db.read(snapshot.read)
+        if snapshot.version != version:
+            raise ProtocolError("the ledger moved while Bob was reading it")
+        await snapshot.party.peer.send(b"")
+        await snapshot.mask()
+
+    async def _classify(self, snapshot: Snapshot, batch: KnnStep.Batch) -> None:
+        table = snapshot.table(batch.dataset)
+        verdicts: list[Asked | HalfsightError] = []
+        queries: list[bytes] = []
+        for request in batch.requests:
+            try:
+                asked = await self._admit(batch, request)
+                queries += asked.shares(table, asked.call.part)
+                verdicts.append(asked)
+            except HalfsightError as error:
+                queries += [bytes(table.dataset.shape.query_bytes)] * request.queries
+                verdicts.append(error)
+
+        labels = await snapshot.classify(table, queries, batch.k, knn.method_named(batch.method))
+
+        reply = KnnAnswers()
+        for request, verdict in zip(batch.requests, verdicts, strict=True):
+            own, labels = labels[: request.queries], labels[request.queries :]
+            reply.answers.append(await self._answer(verdict, own))
+        await snapshot.party.peer.send(reply.SerializeToString())
+
+    async def _admit(self, batch: KnnStep.Batch, request: KnnStep.Batch.Request) -> Asked:
+        call = await self._back.authenticate(request.envelope, knn.CLASSIFY, Right.ASK)
+        asked = Asked.of(call)
+        ran = (batch.dataset, batch.k, batch.method), request.queries
+        if ran != (asked.task, asked.question.queries):
+            raise ProtocolError("Alice ran another question than the one that was signed")
+        if asked.question.consumer:
+            await self._back.db.read(asked.check_consumer)
+        return asked
+
+    async def _answer(self, verdict: Asked | HalfsightError, labels: bytes) -> KnnAnswers.Answer:
+        try:
+            if isinstance(verdict, HalfsightError):
+                raise verdict
+            await self._back.spend(verdict.call, len(labels))
+            return _sealed(verdict, labels)
+        except HalfsightError as error:
+            kind, message = encode_error(error)
+            return KnnAnswers.Answer(error_kind=kind, error_message=message)
+
+
+def _sealed(asked: Asked, labels: bytes) -> KnnAnswers.Answer:
+    answer = KnnAnswers.Answer()
+    if asked.question.to_asker:
+        answer.for_asker = asked.call.seal(labels)
+    if asked.question.consumer:
+        context = knn.labels_context(asked.parcel_id, asked.call.target)
+        answer.for_consumer = seal(asked.question.consumer_key, context, labels)
+    return answer
