@@ -23,6 +23,8 @@ class Mount(NamedTuple):
 MOUNTS: list[Mount] = [
     Mount("halfsight.cli.knn", "knn"),
     Mount("halfsight.cli.knn_evaluate", "knn"),
+    Mount("halfsight.cli.admin", "admin"),
+    Mount("halfsight.cli.stores"),
 ]
 
 

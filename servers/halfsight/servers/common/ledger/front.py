@@ -109,10 +109,11 @@ class FrontLedger(Book):
 
     async def _write(self, calls: Sequence[Call], plan: Plan) -> None:
         with self.waiting(calls):
-            async with self.hold():
-                try:
+            try:
+                async with self.hold():
                     await self._attempt(calls, plan)
-                except NotReadyError:  # the back server has restarted, and knows no fence
+            except NotReadyError:  # the back server has restarted, and knows no fence
+                async with self.hold():
                     await self._attempt(calls, plan)
 
     async def _attempt(self, calls: Sequence[Call], plan: Plan) -> None:

@@ -104,7 +104,7 @@ def writing(conn: sa.Connection, *, flush: bool = True) -> Iterator[None]:
 
 @contextmanager
 def claim(url: sa.URL, *, alone: bool = False) -> Iterator[None]:
-    """Mark a store as in use. Replicas may share a PostgreSQL store, unless one asks to be alone."""
+    """Mark a store as in use. Replicas share a PostgreSQL store, unless one must be alone."""
     in_use = StorageError(f"a running server is using {describe(url)}; stop it first")
     with ExitStack() as held:
         with storage_errors(url):
