@@ -21,6 +21,7 @@ class Mount(NamedTuple):
 
 
 MOUNTS: list[Mount] = [
+    Mount("halfsight.cli.operate"),
     Mount("halfsight.cli.knn", "knn"),
     Mount("halfsight.cli.knn_evaluate", "knn"),
     Mount("halfsight.cli.admin", "admin"),

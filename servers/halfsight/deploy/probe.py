@@ -19,7 +19,7 @@ _TIMEOUT_S = 3.0
 def own_endpoint(home: Home) -> Endpoint:
     """Where a role is reached from its own machine."""
     host, _, port = home.config.listen.rpartition(":")
-    host = {"0.0.0.0": "127.0.0.1", "[::]": "localhost"}.get(host, host)
+    host = "127.0.0.1" if host in ("0.0.0.0", "[::]") else host
     return home.endpoint().model_copy(update={"address": f"{host}:{port}"})
 
 

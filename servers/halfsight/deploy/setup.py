@@ -16,7 +16,16 @@ from halfsight.servers.common.cards import Admin, Card, Cards, admin_name, card_
 from halfsight.servers.common.config import Config
 from halfsight.servers.common.home import CONFIG_NAME, Home
 from halfsight.servers.common.keys import private_pem
-from halfsight.wire.profile import FeedProtocol, Job, Profile, Role, explain, write_file
+from halfsight.wire.options import is_loopback
+from halfsight.wire.profile import (
+    FeedProtocol,
+    Job,
+    Profile,
+    Role,
+    explain,
+    split_address,
+    write_file,
+)
 
 PROFILE_NAME = "profile.json"
 ADMIN_FOLDER = "admin"
@@ -128,9 +137,23 @@ def make_profile(cards: Sequence[Card]) -> Profile:
     return Profile(jobs=tuple(map(known.job_profile, jobs)))
 
 
-def role_settings(role: Role, protocol: FeedProtocol, dealer: bool) -> dict[str, Any]:
-    """The keys of config.toml that say what a role does."""
-    settings: dict[str, Any] = {"role": role.value}
+def role_settings(
+    deployment: str,
+    role: Role,
+    protocol: FeedProtocol,
+    dealer: bool,
+    address: str,
+    listen: str | None = None,
+) -> dict[str, Any]:
+    """The keys of a new config.toml. By default a role listens on all of its host's addresses."""
+    _, port = split_address(address)
+    settings: dict[str, Any] = {
+        "deployment": deployment,
+        "role": role.value,
+        "address": address,
+        "listen": listen or (address if is_loopback(address) else f"[::]:{port}"),
+        "metrics_listen": f"127.0.0.1:{default_ports(role)[1]}",
+    }
     if role in Job.FEED.pair:
         settings["protocol"] = protocol.value
     if not dealer:
@@ -150,10 +173,7 @@ def create_deployment(
     deployment = secrets.token_hex(8)
     settings = {
         role: {
-            "deployment": deployment,
-            **role_settings(role, protocol, Role.DEALER in ports),
-            "address": f"127.0.0.1:{port}",
-            "listen": f"127.0.0.1:{port}",
+            **role_settings(deployment, role, protocol, Role.DEALER in ports, f"127.0.0.1:{port}"),
             "metrics_listen": f"127.0.0.1:{metrics_port}",
             **extra.get(role, {}),
         }
@@ -167,3 +187,13 @@ def create_deployment(
     profile = make_profile(cards)
     profile.save(root / PROFILE_NAME)
     return profile
+
+
+def default_deployment(home: Path) -> Path:
+    """The deployment in a user's home folder. Its profile becomes theirs, unless they have one."""
+    root = home / "deployment"
+    if not root.exists():
+        profile = create_deployment(root, {role: default_ports(role) for role in Role})
+        if not (home / PROFILE_NAME).exists():
+            profile.save(home / PROFILE_NAME)
+    return root

@@ -47,7 +47,9 @@ _HANDLERS: dict[tuple[bool, bool], Callable[..., Any]] = {
 def check_port(address: str) -> None:
     """Refuse an address that cannot be listened on, with the reason, which gRPC does not give."""
     try:
-        family, *_, place = socket.getaddrinfo(*split_address(address), type=socket.SOCK_STREAM)[0]
+        # To gRPC, [::] means every address, on a host without IPv6 too.
+        host, port = split_address(address.replace("[::]", "0.0.0.0"))
+        family, *_, place = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
         socket.create_server(place, family=family).close()
     except OSError as error:
         cause = (error.strerror or "").partition(" (while")[0]
