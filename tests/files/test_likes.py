@@ -122,6 +122,9 @@ def test_sizes_past_the_limits_are_refused(file, monkeypatch):
         read_likes(file("user,item\nu," + "a" * 200_000))
     with pytest.raises(LimitError, match="a line is longer"):
         read_likes(file("," * (2 * source.MAX_LINE)))
+    monkeypatch.setattr(source, "MAX_LINES", 10)
+    with pytest.raises(LimitError, match="more than 10 lines"):
+        read_likes(file("\n" * 11))
     monkeypatch.setattr(source, "MAX_BYTES", 1 << 20)
     with pytest.raises(LimitError, match="more than 1,048,576 bytes"):
         read_likes(file(gzip.compress(bytes(1 << 22)) * 1000))

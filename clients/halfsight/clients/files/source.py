@@ -12,8 +12,10 @@ from pathlib import Path
 from halfsight.errors import InvalidInputError, LimitError
 
 MAX_BYTES = 1 << 30  # after unpacking; a million profiles take about 400 MB
+MAX_LINES = 100_000_000
 MAX_LINE = 1 << 24  # characters; a matrix's header is the longest line that users bring
 _PIECE = 1 << 20
+_LONGEST_NORMALISED = 2000  # longer than any id; a pile of accents takes quadratic time
 
 logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())  # `Source` raises instead
 
@@ -42,6 +44,8 @@ class Source:
         if decoded.contains_replacement_characters and decoded.unicode_markup:
             raise self.error("is not text in UTF-8, UTF-16 or Windows-1252; save it as UTF-8")
         self.text = (decoded.unicode_markup or "").replace("\r\n", "\n").replace("\r", "\n")
+        if self.text.count("\n") > MAX_LINES:
+            raise LimitError(f"{self.path}: has more than {MAX_LINES:,} lines; split it")
 
     @property
     def suffix(self) -> str:
@@ -82,7 +86,8 @@ class Source:
 
 def clean(value: str) -> str:
     """A value without the spaces around it, and with its accents in one form."""
-    return unicodedata.normalize("NFC", value.strip())
+    value = value.strip()
+    return unicodedata.normalize("NFC", value) if len(value) <= _LONGEST_NORMALISED else value
 
 
 def quoted(value: str) -> str:

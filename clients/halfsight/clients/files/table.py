@@ -98,7 +98,7 @@ class Table:
             rows = self._reader(self.separator, strict=True, skip=rows.line_num)
             for cells in rows:
                 self.row += 1
-                if cells == header:  # files joined end to end repeat it
+                if not cells or cells == header:  # files joined end to end repeat the header
                     continue
                 if len(cells) == width and cells[0].strip():
                     yield cells

@@ -1,5 +1,6 @@
 """Posts that one person saw on another network, and how they reacted."""
 
+import re
 from dataclasses import dataclass, replace
 from datetime import datetime
 from html.parser import HTMLParser
@@ -102,7 +103,7 @@ class _PlainText(HTMLParser):
     @classmethod
     def of(cls, html: str) -> str:
         parser = cls()
-        parser.feed(html)
+        parser.feed(re.sub("<(?![^<>]*>)", "&lt;", html))  # unclosed tags take quadratic time
         parser.close()
         return "".join(parser._parts).strip()
 
