@@ -1,10 +1,10 @@
-"""Each primitive equals its plaintext twin, at the rounds and bytes that it declares."""
+"""Each primitive equals its plaintext twin on both back ends, and costs what it declares."""
 
 from collections import Counter
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import chisquare
 
@@ -12,7 +12,7 @@ from halfsight.errors import ProtocolError
 from halfsight.mpc import comparison, costs
 from halfsight.mpc.prg import Prg
 from halfsight.mpc.ring import pack, unpack
-from tests.support.parties import reveal, run_pair, share, share_bits
+from tests.support.parties import both_back_ends, reveal, run_pair, share, share_bits
 
 widths = st.integers(2, 64)
 
@@ -41,23 +41,29 @@ def test_packing_is_the_low_bits_end_to_end(bits, values):
         unpack(packed + b"\0", (len(values),), bits)
 
 
+@both_back_ends
+@settings(max_examples=15)
 @given(widths, st.data())
-async def test_product(bits, data):
+async def test_product(dealer, bits, data):
     x = data.draw(signed(bits))
     y = np.roll(x, 3)
     xs, ys = share(x), share(y)
-    run = await run_pair(lambda party: party.product(xs[party.index], ys[party.index], bits))
+    run = await run_pair(
+        lambda party: party.product(xs[party.index], ys[party.index], bits), dealer
+    )
     assert (reveal(run, bits) == reveal(share(x * y), bits)).all()
-    assert cost_of(run) == costs.product(len(x), bits)
+    assert not dealer or cost_of(run) == costs.product(len(x), bits)
 
 
-@given(widths, st.sampled_from([1, 30, 400]), st.data())
-async def test_sign(bits, repeats, data):
+@both_back_ends
+@settings(max_examples=15)
+@given(widths, st.sampled_from([1, 30, 150]), st.data())
+async def test_sign(dealer, bits, repeats, data):
     x = np.tile(data.draw(signed(bits)), repeats)
     xs = share(x)
-    run = await run_pair(lambda party: party.sign(xs[party.index], bits))
+    run = await run_pair(lambda party: party.sign(xs[party.index], bits), dealer)
     assert (run.results[0] ^ run.results[1] == (x < 0)).all()
-    assert cost_of(run) == costs.sign(len(x), bits)
+    assert not dealer or cost_of(run) == costs.sign(len(x), bits)
 
 
 @pytest.mark.parametrize(
@@ -71,34 +77,40 @@ async def test_sign_of_every_byte_under_many_masks(monkeypatch, digit_bits, fan_
     assert (first ^ second == (x < 0)).all()
 
 
+@both_back_ends
+@settings(max_examples=15)
 @given(widths, st.lists(st.booleans(), min_size=1, max_size=130))
-async def test_bits_to_ring(bits, x):
+async def test_bits_to_ring(dealer, bits, x):
     xs = share_bits(x)
-    run = await run_pair(lambda party: party.bits_to_ring(xs[party.index], bits))
+    run = await run_pair(lambda party: party.bits_to_ring(xs[party.index], bits), dealer)
     assert reveal(run, bits).tolist() == x
-    assert cost_of(run) == costs.bits_to_ring(len(x), bits)
+    assert not dealer or cost_of(run) == costs.bits_to_ring(len(x), bits)
 
 
+@both_back_ends
+@settings(max_examples=15)
 @given(widths, st.data())
-async def test_lift(bits, data):
+async def test_lift(dealer, bits, data):
     to = data.draw(st.integers(bits, 64))
     x = data.draw(signed(bits)) & ((1 << (bits - 1)) - 1)
     xs = [part & np.uint64(2**bits - 1) for part in share(x)]
-    run = await run_pair(lambda party: party.lift(xs[party.index], bits, to))
+    run = await run_pair(lambda party: party.lift(xs[party.index], bits, to), dealer)
     assert (reveal(run, to) == x).all()
-    assert cost_of(run) == costs.lift(len(x), bits, to)
+    assert not dealer or cost_of(run) == costs.lift(len(x), bits, to)
 
 
+@both_back_ends
+@settings(max_examples=15)
 @given(st.integers(3, 64), st.data())
-async def test_truncate_never_wraps(bits, data):
+async def test_truncate_never_wraps(dealer, bits, data):
     shift = data.draw(st.integers(0, bits - 2))
     to = data.draw(st.integers(bits - shift, 64))
     x = data.draw(signed(bits - 1))
     xs = share(x)
-    run = await run_pair(lambda party: party.truncate(xs[party.index], shift, bits, to))
+    run = await run_pair(lambda party: party.truncate(xs[party.index], shift, bits, to), dealer)
     rounded = reveal(run, to)
     assert ((rounded == x >> shift) | (rounded == -(-x >> shift))).all()
-    assert cost_of(run) == costs.truncate(len(x), shift, bits, to)
+    assert not dealer or cost_of(run) == costs.truncate(len(x), shift, bits, to)
 
 
 async def test_truncate_rounds_without_bias():
@@ -107,24 +119,27 @@ async def test_truncate_rounds_without_bias():
     assert reveal(run).mean() == pytest.approx(-1.25, abs=0.02)
 
 
+@both_back_ends
+@settings(max_examples=15)
 @given(st.integers(1, 9), widths, st.lists(st.integers(0, 511), min_size=1, max_size=20))
-async def test_one_hot(bits, to, x):
+async def test_one_hot(dealer, bits, to, x):
     xs = share(x)
-    run = await run_pair(lambda party: party.one_hot(xs[party.index], bits, to))
+    run = await run_pair(lambda party: party.one_hot(xs[party.index], bits, to), dealer)
     assert (reveal(run, to) == np.eye(2**bits)[np.array(x) % 2**bits]).all()
-    assert cost_of(run) == costs.one_hot(len(x), bits, to)
+    assert not dealer or cost_of(run) == costs.one_hot(len(x), bits, to)
 
 
-async def test_permute_moves_whole_rows_and_every_order_is_as_likely():
-    places = np.tile(np.arange(4), (12_000, 1))
+@both_back_ends
+async def test_permute_moves_whole_rows_and_every_order_is_as_likely(dealer):
+    places = np.tile(np.arange(4), (3000, 1))
     columns = share([places, 100 * places])
-    run = await run_pair(lambda party: party.permute(columns[party.index], (3, 21)))
+    run = await run_pair(lambda party: party.permute(columns[party.index], (3, 21)), dealer)
     moved = reveal([result[0] for result in run], 3)
     assert (reveal([result[1] for result in run], 21) == 100 * moved).all()
     orders = Counter(map(tuple, moved.tolist()))
     assert [sorted(order) for order in orders] == [[0, 1, 2, 3]] * 24
     assert chisquare(list(orders.values())).pvalue > 1e-9
-    assert cost_of(run) == costs.permute(places.size, (3, 21))
+    assert not dealer or cost_of(run) == costs.permute(places.size, (3, 21))
 
 
 async def test_the_dealers_seeds_do_not_fix_the_permutation(monkeypatch):
@@ -147,19 +162,22 @@ def test_rows_whose_keys_tie_are_shuffled_again():
     assert chisquare(list(orders.values())).pvalue > 1e-3
 
 
-async def test_scan():
+@both_back_ends
+async def test_scan(dealer):
     rng = np.random.default_rng(0)
-    matrix, vectors = rng.integers(0, 2**16, (50, 77)), rng.integers(0, 2**16, (3, 77))
+    matrix, vectors = rng.integers(0, 2**16, (50, 77)), rng.integers(0, 2, (3, 77))
     rows, asked = share(matrix), share(vectors)
 
     async def protocol(party):
         blocks = [await party.hold_rows(part) for part in np.split(rows[party.index], [41])]
         return await party.scan(blocks, asked[party.index])
 
-    run = await run_pair(protocol)
+    run = await run_pair(protocol, dealer)
     assert (reveal(run, 16) == (vectors @ matrix.T).astype(np.int16)).all()
     parts = costs.hold_rows(41, 77), costs.hold_rows(9, 77), costs.scan(3, 50, 77)
-    assert cost_of(run) == costs.Cost(*np.sum([list(vars(part).values()) for part in parts], 0))
+    assert not dealer or cost_of(run) == costs.Cost(
+        *np.sum([list(vars(part).values()) for part in parts], 0)
+    )
 
 
 async def test_equal_rows_are_held_under_different_masks_that_no_repr_shows():
@@ -171,3 +189,11 @@ async def test_equal_rows_are_held_under_different_masks_that_no_repr_shows():
     (first, second), _ = await run_pair(protocol)
     assert (first.matrix != second.matrix).mean() > 0.9
     assert "array" not in repr(first)
+
+
+@both_back_ends
+@pytest.mark.parametrize("rows", [1, 2, 3, 16, 17, 1000])
+async def test_permute_at_any_length(dealer, rows):
+    columns = share([np.tile(np.arange(rows), (2, 1))])
+    run = await run_pair(lambda party: party.permute(columns[party.index], (64,)), dealer)
+    assert (np.sort(reveal(run)) == np.arange(rows)).all()

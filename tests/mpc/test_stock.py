@@ -4,9 +4,9 @@ import json
 
 import numpy as np
 
-from halfsight.mpc import stock
+from halfsight.mpc import supply
 from halfsight.mpc.masks import Triple
-from tests.support.parties import reveal, run_pair
+from tests.support.parties import both_back_ends, reveal, run_pair, share
 
 
 def ordered(run):
@@ -26,8 +26,9 @@ def jobs(*counts):
     return protocol
 
 
-async def test_no_unit_is_handed_out_twice_within_or_across_sessions():
-    runs = [await run_pair(jobs([5, 1, 9], [0, 40], [3], [100, 2])) for _ in range(2)]
+@both_back_ends
+async def test_no_unit_is_handed_out_twice_within_or_across_sessions(dealer):
+    runs = [await run_pair(jobs([5, 1, 9], [0, 40], [3], [100, 2]), dealer) for _ in range(2)]
     for run in runs:
         a, b, product = reveal(run)
         assert (a * b == product).all()
@@ -42,5 +43,24 @@ async def test_a_repeated_job_orders_what_it_used_and_no_more():
 
 
 async def test_the_stock_is_bounded(monkeypatch):
-    monkeypatch.setattr(stock, "MAX_AHEAD_BYTES", 8 * 30)
+    monkeypatch.setattr(supply, "MAX_AHEAD_BYTES", 8 * 30)
     assert ordered(await run_pair(jobs([50], [50])))[:-1] == [50, 30, 20, 30]
+
+
+async def test_with_no_dealer_idle_work_leaves_a_job_only_its_online_part():
+    x = share(np.arange(20_000))
+
+    async def protocol(party):
+        rounds = []
+        for _ in range(2):
+            before = party.rounds
+            square = await party.product(x[party.index], x[party.index], 32)
+            rounds.append(party.rounds - before)
+            await party.stock.replenish()
+            while party.stock.wants_work():
+                await party.stock.work_ahead()
+        return rounds, square
+
+    (rounds, first), (_, second) = await run_pair(protocol, dealer=False)
+    assert rounds[0] > rounds[1] == 1
+    assert (reveal((first, second), 32) == np.arange(20_000) ** 2).all()

@@ -19,7 +19,9 @@ async def prepare(party, shape, shares, block_rows=BLOCK_ROWS):
     ]
 
 
-async def run_knn(shape, rows, labels, queries, k, method=Method.SHUFFLE_SELECT, **blocking):
+async def run_knn(
+    shape, rows, labels, queries, k, method=Method.SHUFFLE_SELECT, dealer=True, **blocking
+):
     """The answers, and the record of the run."""
     enrolled = both_shares([profile.split_row(shape, *r) for r in zip(rows, labels, strict=True)])
     asked = both_shares([profile.split_query(shape, query) for query in queries])
@@ -28,5 +30,5 @@ async def run_knn(shape, rows, labels, queries, k, method=Method.SHUFFLE_SELECT,
         blocks = await prepare(party, shape, enrolled[party.index], **blocking)
         return await classify(party, shape, blocks, asked[party.index], k, method)
 
-    run = await run_pair(protocol)
+    run = await run_pair(protocol, dealer)
     return list(map(profile.join_label, *run)), run

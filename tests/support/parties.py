@@ -4,11 +4,15 @@ import asyncio
 from dataclasses import dataclass
 
 import numpy as np
+import pytest
 
 from halfsight.mpc.dealer import deal
+from halfsight.mpc.dealt import DealtParty
 from halfsight.mpc.link import memory_pair
-from halfsight.mpc.party import Party
+from halfsight.mpc.ot.party import OtParty
 from halfsight.mpc.prg import Prg, new_seed
+
+both_back_ends = pytest.mark.parametrize("dealer", [True, False], ids=["dealer", "no-dealer"])
 
 
 @dataclass
@@ -25,22 +29,27 @@ class Run:
         return iter(self.results)
 
 
-async def run_pair(protocol):
+async def run_pair(protocol, dealer=True):
     """Run `await protocol(party)` as both parties. The result unpacks into their two results."""
     peers = memory_pair()
     to_dealer, at_dealer = zip(memory_pair(), memory_pair(), strict=True)
+
+    async def play(index):
+        if dealer:
+            party = await DealtParty.join(index, peers[index], to_dealer[index])
+        else:
+            party = await OtParty.join(index, peers[index])
+        party.rounds = 0
+        peers[index].received.clear()
+        to_dealer[index].received.clear()
+        return await protocol(party), party.rounds
+
     async with asyncio.TaskGroup() as group:
-        dealer = group.create_task(deal(*at_dealer))
-        parties = await asyncio.gather(*(Party.join(i, peers[i], to_dealer[i]) for i in (0, 1)))
-        results = await asyncio.gather(*map(protocol, parties))
-        dealer.cancel()
-    return Run(
-        results,
-        parties[0].rounds,
-        [link.received[1:] for link in peers],
-        [link.received[1:] for link in to_dealer],
-        [link.received for link in at_dealer],
-    )
+        dealing = group.create_task(deal(*at_dealer))
+        results, rounds = zip(*await asyncio.gather(play(0), play(1)), strict=True)
+        dealing.cancel()
+    received = ([link.received for link in links] for links in (peers, to_dealer, at_dealer))
+    return Run(list(results), rounds[0], *received)
 
 
 def share(values):

@@ -8,9 +8,8 @@ import numpy as np
 
 from halfsight.errors import InvalidInputError
 from halfsight.knn.shape import Shape
-from halfsight.mpc.party import Party
+from halfsight.mpc.party import SCAN_BITS, HeldRows, Party
 from halfsight.mpc.ring import Bits, Ring
-from halfsight.mpc.scan import SCAN_BITS, MaskedRows
 
 BLOCK_ROWS = 256
 """A change to one row costs the preparation of this many."""
@@ -20,7 +19,7 @@ BLOCK_ROWS = 256
 class Block:
     """Neighbouring rows, ready for queries on the session that prepared them."""
 
-    likes: MaskedRows
+    likes: HeldRows
     sizes: Ring = field(repr=False)
     labels: Ring = field(repr=False)
     """Shared modulo 2**16."""

@@ -26,9 +26,9 @@ import numpy as np
 
 from halfsight.mpc.correlation import Arrays, Correlation, Desk, Field
 from halfsight.mpc.masks import in_words, lanes, word_count
-from halfsight.mpc.ring import Bits, Ring, Words, kernel, reads, writes
+from halfsight.mpc.ring import Bits, Ring, Words, kernel, reads, transpose, writes
 from halfsight.mpc.session import Session
-from halfsight.mpc.stock import Stock
+from halfsight.mpc.supply import Supply
 
 _ROUND_BYTES = 120_000  # about what a link between near hosts carries in the time of one round
 _MAX_DIGIT_BITS = 11
@@ -102,7 +102,7 @@ def _plan(bits: int, words: int) -> SignMask:
     )
 
 
-async def sign(party: Session, stock: Stock, x: Ring, bits: int) -> Bits:
+async def sign(party: Session, stock: Supply, x: Ring, bits: int) -> Bits:
     """XOR shares of each value's top bit. Opens only masked values."""
     spec = plan(bits, x.size)
     words, levels = word_count(x.size), len(spec.fan_ins)
@@ -126,17 +126,7 @@ def _slice(values: Ring, low: int, digit_bits: int, top: Words, digits: Words) -
     for word in range(len(values)):
         for lane in range(64):
             planes[lane] = values[word, lane]
-        span, mask = 32, np.uint64(0xFFFFFFFF)
-        while span:  # transpose the 64 × 64 bits by swapping ever smaller blocks
-            shift = np.uint64(span)
-            for start in range(0, 64, 2 * span):
-                for row in range(start, start + span):
-                    near, far = np.uint64(row), np.uint64(row + span)
-                    swap = ((planes[near] >> shift) ^ planes[far]) & mask
-                    planes[near] ^= swap << shift
-                    planes[far] ^= swap
-            span >>= 1
-            mask ^= mask << np.uint64(span)
+        transpose(planes)
         top[word] = planes[low]
         for digit in range(digits.shape[1]):
             hot = digits[word, digits.shape[1] - 1 - digit]

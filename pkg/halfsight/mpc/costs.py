@@ -1,12 +1,12 @@
-"""What each primitive of `Party` costs. The tests hold the primitives to these figures."""
+"""What each primitive costs with a dealer. The tests hold the primitives to these figures."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from halfsight.mpc.comparison import plan
 from halfsight.mpc.masks import word_count
+from halfsight.mpc.party import SCAN_BITS
 from halfsight.mpc.ring import packed_size
-from halfsight.mpc.scan import SCAN_BITS
 
 
 @dataclass(frozen=True)

@@ -1,17 +1,18 @@
-"""The primitives that protocols are written in, on correlations from a dealer.
+"""The primitives that protocols are written in.
 
 Both parties make the same calls with arrays of the same shape. Each primitive opens only values
 under fresh uniform masks, and is right on every input that meets its stated bound. `costs` has
 the rounds and bytes of each.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Self
+from dataclasses import dataclass, field
 
 import numpy as np
+from numpy.typing import NDArray
 
-from halfsight.mpc import comparison, scan
-from halfsight.mpc.link import Link
+from halfsight.mpc import comparison
 from halfsight.mpc.masks import (
     DoubleBits,
     OneHotMask,
@@ -22,27 +23,25 @@ from halfsight.mpc.masks import (
     lanes,
     word_count,
 )
-from halfsight.mpc.prg import SEED_BYTES, Prg
 from halfsight.mpc.ring import Bits, Ring, pack, packed_size, require_size, unpack
-from halfsight.mpc.scan import MaskedRows
-from halfsight.mpc.session import Session, toss_coin
-from halfsight.mpc.stock import Stock
+from halfsight.mpc.session import Session
+from halfsight.mpc.supply import Supply
+
+SCAN_BITS = 16
 
 
-class Party(Session):
-    """One of the two servers, for as long as its links to the other and the dealer last."""
+@dataclass(frozen=True)
+class HeldRows:
+    """One block of a matrix, in the form in which its back end scans it."""
 
-    def __init__(self, index: int, peer: Link, coin: Prg, stock: Stock) -> None:
-        super().__init__(index, peer, coin)
-        self.stock = stock
+    matrix: NDArray[np.uint16] = field(repr=False)
+    number: int = 0
 
-    @classmethod
-    async def join(cls, index: int, peer: Link, dealer: Link) -> Self:
-        """Start a session on new links."""
-        coin = await toss_coin(index, peer)
-        seed = await dealer.receive()
-        require_size(seed, SEED_BYTES)
-        return cls(index, peer, coin, Stock(index, seed, dealer))
+
+class Party(Session, ABC):
+    """One of the two servers, for as long as its links last."""
+
+    stock: Supply
 
     async def product(self, x: Ring, y: Ring, bits: int = 64) -> Ring:
         """Shares of x·y, element by element, with broadcasting."""
@@ -124,17 +123,17 @@ class Party(Session):
             shares = [x.take(own) - m for x, m in zip(await receive(), moved_masks, strict=True)]
         return np.stack([share.take(coin) for share in shares])
 
-    async def hold_rows(self, rows: Ring) -> MaskedRows:
+    @abstractmethod
+    async def hold_rows(self, rows: Ring) -> HeldRows:
         """Make a block of rows, shared modulo 2**16, ready for any number of scans."""
-        return await scan.mask_rows(self, self.stock, rows)
 
-    def release_rows(self, block: MaskedRows) -> None:
+    @abstractmethod
+    def release_rows(self, block: HeldRows) -> None:
         """Free a block that no scan will name again."""
-        self.stock.tell(scan.ForgetMask(block.number))
 
-    async def scan(self, blocks: Sequence[MaskedRows], vectors: Ring) -> Ring:
-        """Shares modulo 2**16 of each held row's product with each vector, as (vectors, rows)."""
-        return await scan.scan(self, self.stock, blocks, vectors)
+    @abstractmethod
+    async def scan(self, blocks: Sequence[HeldRows], vectors: Ring) -> Ring:
+        """Each held row's product with each vector of bits, as (vectors, rows), modulo 2**16."""
 
     async def _shift(self, x: Ring, spec: ShiftMask) -> Ring:
         # x's top bit is clear, so x + r wrapped exactly if r's top bit is set and the sum's is not.

@@ -10,7 +10,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from halfsight.errors import ProtocolError
 
@@ -59,17 +59,19 @@ def pack(values: NDArray[Any], bits: int) -> bytes:
     return words.view(np.uint8)[: packed_size(values.size, bits)].tobytes()
 
 
-def unpack(data: bytes | memoryview, shape: tuple[int, ...], bits: int) -> Ring:
+def unpack(
+    data: bytes | memoryview, shape: tuple[int, ...], bits: int, dtype: DTypeLike = np.uint64
+) -> Ring:
     """The inverse of `pack`. The result may be read-only."""
     count = math.prod(shape)
     require_size(data, packed_size(count, bits))
     if bits in _WHOLE_TYPES:
-        return np.require(np.frombuffer(data, _WHOLE_TYPES[bits]), np.uint64, "A").reshape(shape)
+        return np.require(np.frombuffer(data, _WHOLE_TYPES[bits]), dtype, "A").reshape(shape)
     words = np.empty(len(data) // 8 + 2, np.uint64)
     words.view(np.uint8)[: len(data)] = np.frombuffer(data, np.uint8)
     values = np.empty(count, np.uint64)
     _unpack(words, bits, values)
-    return values.reshape(shape)
+    return values.astype(dtype, copy=False).reshape(shape)
 
 
 def require_size(data: bytes | memoryview, size: int) -> None:
@@ -104,3 +106,19 @@ def _unpack(words: Ring, bits: Any, values: Ring) -> None:
         at, offset = position >> np.uint64(6), position & last
         values[index] = (words[at] >> offset | (words[at + one] << one) << (last - offset)) & mask
         position += bits
+
+
+@kernel(writes(1))
+def transpose(square: Words) -> None:
+    """Transpose 64 × 64 bits in place, by swapping ever smaller blocks."""
+    span, mask = 32, np.uint64(0xFFFFFFFF)
+    while span:
+        shift = np.uint64(span)
+        for start in range(0, 64, 2 * span):
+            for row in range(start, start + span):
+                near, far = np.uint64(row), np.uint64(row + span)
+                swap = ((square[near] >> shift) ^ square[far]) & mask
+                square[near] ^= swap << shift
+                square[far] ^= swap
+        span >>= 1
+        mask ^= mask << np.uint64(span)

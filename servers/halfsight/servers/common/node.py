@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, Generic, TypeVar
 
 from halfsight.errors import NotReadyError
+from halfsight.mpc.dealt import DealtParty
 from halfsight.mpc.link import Link
 from halfsight.mpc.party import Party
 from halfsight.servers.common.config import Config
@@ -94,9 +95,19 @@ class Node(Generic[C]):
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
     async def _party(self, peer: StreamLink, dealer: Dealer) -> Party:
-        if not self.has_dealer:
-            raise NotReadyError(f"this needs a dealer, and {self.role} is set to run without one")
-        return await Party.join(0 if self.role.is_front else 1, peer, await dealer())
+        index = 0 if self.role.is_front else 1
+        await peer.send(bytes([self.has_dealer]))
+        if await peer.receive() != bytes([self.has_dealer]):
+            job = self.role.job
+            raise NotReadyError(
+                f"only one of {job.front} and {job.back} has a dealer in its config; "
+                "give both the same setting"
+            )
+        if self.has_dealer:
+            return await DealtParty.join(index, peer, await dealer())
+        from halfsight.mpc.ot.party import OtParty  # Its kernels are compiled only if needed.
+
+        return await OtParty.join(index, peer)
 
     def _warm(self, sessions: Sessions[T]) -> Sessions[T]:
         async def once_started() -> None:

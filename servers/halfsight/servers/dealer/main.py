@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-import halfsight.mpc.party  # noqa: F401  The dealer knows the correlations that are imported.
+import halfsight.mpc.dealt  # noqa: F401  The dealer knows the correlations that are imported.
 from halfsight.servers.common.config import Config
 from halfsight.servers.common.runtime import Node, run
 from halfsight.servers.dealer.pairing import Pairing

@@ -1,4 +1,4 @@
-"""Products of a long-lived shared matrix with fresh shared vectors, modulo 2**16.
+"""The back end with a dealer, and its scan.
 
 The matrix X is opened once, a block of rows at a time, as D = X - A. A vector q is opened as
 e = q - r with a fresh r, and party i's share of X·q is D·q_i + A_i·e + (A·r)_i. A mask A covers
@@ -8,29 +8,24 @@ difference of the two.
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import Self
 
 import numba
 import numpy as np
 from numpy.typing import NDArray
 
 from halfsight.mpc.correlation import Arrays, Correlation, Desk, Field
-from halfsight.mpc.ring import Ring, kernel, reads, writes
-from halfsight.mpc.session import Session
+from halfsight.mpc.link import Link
+from halfsight.mpc.party import SCAN_BITS, HeldRows, Party
+from halfsight.mpc.prg import SEED_BYTES
+from halfsight.mpc.ring import Ring, kernel, reads, require_size, writes
+from halfsight.mpc.session import toss_coin
 from halfsight.mpc.stock import Stock, mask_stream
 
-SCAN_BITS = 16
 _INLINE_PRODUCTS = 1 << 26  # a few milliseconds; more would hold up the event loop
 
 _Matrix = NDArray[np.uint16]
-
-
-@dataclass(frozen=True)
-class MaskedRows:
-    """One block of the matrix, as one party holds it: D and A_i side by side."""
-
-    number: int
-    matrix: _Matrix = field(repr=False)
 
 
 @dataclass(frozen=True)
@@ -66,26 +61,41 @@ class ForgetMask(Correlation):
         return []
 
 
-async def mask_rows(party: Session, stock: Stock, rows: Ring) -> MaskedRows:
-    """Open a block of shared rows under a new mask."""
-    number, stream = stock.new_mask()
-    mask = stream.array(rows.shape, np.uint16)
-    opened = await party.open(rows - mask, SCAN_BITS)
-    return MaskedRows(number, np.hstack([opened.astype(np.uint16), mask]))
+class DealtParty(Party):
+    """One of two servers that have a dealer."""
 
+    stock: Stock
 
-async def scan(party: Session, stock: Stock, blocks: Sequence[MaskedRows], vectors: Ring) -> Ring:
-    """Shares of every row's product with each vector, as (vectors, rows)."""
-    matrices = [block.matrix for block in blocks]
-    spec = ScanMask(tuple((b.number, len(b.matrix)) for b in blocks), vectors.shape[1])
-    mask, masked_product = await stock.take(spec, len(vectors))
-    both = np.hstack([vectors, await party.open(vectors - mask, SCAN_BITS)])
-    if both.size * masked_product.shape[1] < _INLINE_PRODUCTS:
-        products = _apply(matrices, both)
-    else:
-        products = await asyncio.to_thread(_apply, matrices, both)
-    total: Ring = masked_product + products
-    return total
+    @classmethod
+    async def join(cls, index: int, peer: Link, dealer: Link) -> Self:
+        """Start a session on new links."""
+        party = cls(index, peer, await toss_coin(index, peer))
+        seed = await dealer.receive()
+        require_size(seed, SEED_BYTES)
+        party.stock = Stock(index, seed, dealer)
+        return party
+
+    async def hold_rows(self, rows: Ring) -> HeldRows:
+        """Open the rows under a new mask, and keep D and A_i side by side."""
+        number, stream = self.stock.new_mask()
+        mask = stream.array(rows.shape, np.uint16)
+        opened = await self.open(rows - mask, SCAN_BITS)
+        return HeldRows(np.hstack([opened.astype(np.uint16), mask]), number)
+
+    def release_rows(self, block: HeldRows) -> None:
+        self.stock.tell(ForgetMask(block.number))
+
+    async def scan(self, blocks: Sequence[HeldRows], vectors: Ring) -> Ring:
+        matrices = [block.matrix for block in blocks]
+        spec = ScanMask(tuple((b.number, len(b.matrix)) for b in blocks), vectors.shape[1])
+        mask, masked_product = await self.stock.take(spec, len(vectors))
+        both = np.hstack([vectors, await self.open(vectors - mask, SCAN_BITS)])
+        if both.size * masked_product.shape[1] < _INLINE_PRODUCTS:
+            products = _apply(matrices, both)
+        else:
+            products = await asyncio.to_thread(_apply, matrices, both)
+        total: Ring = masked_product + products
+        return total
 
 
 def _apply(matrices: Sequence[_Matrix], vectors: Ring) -> _Matrix:

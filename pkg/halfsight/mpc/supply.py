@@ -1,0 +1,102 @@
+"""A party's store of correlations, whoever makes them.
+
+Both parties make the same calls in the same order, so their lots match without a word.
+"""
+
+from abc import ABC, abstractmethod
+from collections import Counter, defaultdict, deque
+from dataclasses import dataclass
+
+import numpy as np
+
+from halfsight.mpc.correlation import Arrays, Correlation
+
+MAX_AHEAD_BYTES = 96 << 20
+"""The most that `replenish` keeps on hand or on order."""
+_SMALL_LOT_BYTES = 1 << 16  # a job that keeps running short doubles its orders up to this
+_JOBS_AHEAD = 2  # a job's needs vary, and the next job may start before the order is filled
+_JOBS_KEPT = 8  # a kind that so many jobs have not used is thrown away
+
+
+@dataclass(repr=False, eq=False)
+class Lot:
+    """Units of one correlation that are made together."""
+
+    spec: Correlation
+    count: int
+    taken: int = 0
+    arrays: Arrays | None = None
+
+
+class Supply(ABC):
+    """Hands out each unit of a correlation once, ordering more as it runs short."""
+
+    def __init__(self) -> None:
+        self._lots: defaultdict[Correlation, deque[Lot]] = defaultdict(deque)
+        self._used: Counter[Correlation] = Counter()
+        self._idle_jobs: Counter[Correlation] = Counter()
+
+    async def take(self, spec: Correlation, count: int = 1) -> Arrays:
+        """This party's free fields, then its shares of the derived ones, for fresh units."""
+        if (short := max(count, 1) - self._on_hand(spec)) > 0:
+            small = _SMALL_LOT_BYTES // self._unit_bytes(spec)
+            self._order(spec, max(short, min(self._used[spec], small)))
+        if not spec.private:
+            self._used[spec] += count
+        lots = self._lots[spec]
+        parts: list[Arrays] = []
+        while count or not parts:
+            lot = lots[0]
+            if lot.arrays is None:
+                lot.arrays = await self._fill(lot)
+            end = min(lot.count, lot.taken + count)
+            parts.append([array[lot.taken : end] for array in lot.arrays])
+            count -= end - lot.taken
+            lot.taken = end
+            if end == lot.count:
+                lots.popleft()
+        if not lots:
+            del self._lots[spec]
+        return parts[0] if len(parts) == 1 else list(map(np.concatenate, zip(*parts, strict=True)))
+
+    async def replenish(self) -> None:
+        """End a job: order what it used, so that another like it need not wait."""
+        self._idle_jobs = Counter(
+            {spec: self._idle_jobs[spec] + 1 for spec in self._lots if spec not in self._used}
+        )
+        for spec, jobs in self._idle_jobs.items():
+            if jobs > _JOBS_KEPT and not spec.private:
+                del self._lots[spec]
+        room = MAX_AHEAD_BYTES - sum(self._unit_bytes(s) * self._on_hand(s) for s in self._lots)
+        for spec, used in self._used.items():
+            wanted = max(used, _JOBS_AHEAD * used - self._on_hand(spec))
+            if (count := min(wanted, room // self._unit_bytes(spec))) > 0:
+                self._order(spec, count)
+                room -= count * self._unit_bytes(spec)
+        self.forget_use()
+
+    def forget_use(self) -> None:
+        """End a job that is unlikely to be repeated, ordering nothing."""
+        self._used.clear()
+
+    def wants_work(self) -> bool:
+        """Whether `work_ahead` has anything to do."""
+        return False
+
+    async def work_ahead(self) -> None:  # noqa: B027  A dealer leaves the parties nothing to do.
+        """Make one ordered lot before it is needed. A short job of its own, for idle moments."""
+
+    @abstractmethod
+    def _order(self, spec: Correlation, count: int) -> None:
+        """Add lots of this many units in all, not yet filled."""
+
+    @abstractmethod
+    async def _fill(self, lot: Lot) -> Arrays:
+        """This party's arrays for a lot."""
+
+    @abstractmethod
+    def _unit_bytes(self, spec: Correlation) -> int:
+        """The memory that a unit takes while it waits. At least 1."""
+
+    def _on_hand(self, spec: Correlation) -> int:
+        return sum(lot.count - lot.taken for lot in self._lots.get(spec, ()))
