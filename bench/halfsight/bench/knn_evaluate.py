@@ -12,11 +12,10 @@ from typing import Self
 
 from halfsight.clients.account import Account
 from halfsight.clients.admin import invite
-from halfsight.clients.knn import KnnClient, Label
-from halfsight.clients.knn.catalogue import choose_catalogue
+from halfsight.clients.knn import KnnClient, Label, Row
+from halfsight.clients.knn.catalogue import choose_catalogue, labelled_rows
 from halfsight.clients.progress import Progress, silent
 from halfsight.deploy.local import Deployment, Traffic
-from halfsight.errors import InvalidInputError
 from halfsight.knn.shape import Method, Shape, check_k
 from halfsight.wire.grants import MAX_BUDGET
 from halfsight.wire.profile import Job, Profile
@@ -32,7 +31,7 @@ class Task:
 
     items: list[str] = field(repr=False)
     classes: list[str]
-    rows: list[tuple[str, Sequence[str], str]] = field(repr=False)
+    rows: list[Row] = field(repr=False)
     queries: Mapping[str, Sequence[str]] = field(repr=False)
     skipped: int
 
@@ -45,13 +44,11 @@ class Task:
         top_items: int | None = None,
     ) -> Self:
         """Rows come in the order of `labels`, and classes in the order of their text."""
-        rows = [(user, likes.get(user, ()), label) for user, label in labels.items()]
-        if not rows:
-            raise InvalidInputError("no training user has a label")
-        items = choose_catalogue((liked for _, liked, _ in rows), top_items)
+        rows, skipped = labelled_rows(likes, labels)
+        items = choose_catalogue((row.likes for row in rows), top_items)
         classes = sorted(set(labels.values()))
         Shape(len(items), len(classes))  # refused now, and not after the servers have started
-        return cls(items, classes, rows, queries, len(likes.keys() - labels.keys()))
+        return cls(items, classes, rows, queries, skipped)
 
 
 @dataclass(frozen=True)

@@ -58,8 +58,7 @@ def evaluate(
         f"{result.stats['enroll_s']:.1f} s, and classified {len(result.labels):,} queries in "
         f"{result.stats['batch_ms_per_query']:.1f} ms each."
     )
-    if task.skipped:
-        output.note(f"Training users skipped for having no label: {task.skipped:,}")
+    knn_options.note_skipped(task.skipped)
     knn_options.note_ignored(sum(label.ignored_items for label in result.labels.values()))
     if true_labels is not None:
         right, known = result.score(true_labels)

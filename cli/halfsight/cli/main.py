@@ -23,6 +23,9 @@ class Mount(NamedTuple):
 MOUNTS: list[Mount] = [
     Mount("halfsight.cli.operate"),
     Mount("halfsight.cli.knn", "knn"),
+    Mount("halfsight.cli.knn_datasets", "knn"),
+    Mount("halfsight.cli.knn_profiles", "knn"),
+    Mount("halfsight.cli.knn_labels", "knn"),
     Mount("halfsight.cli.knn_evaluate", "knn"),
     Mount("halfsight.cli.admin", "admin"),
     Mount("halfsight.cli.stores"),

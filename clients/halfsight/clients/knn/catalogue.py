@@ -1,11 +1,22 @@
-"""Choosing a catalogue from profiles that their owner holds in the clear."""
+"""From tables that their owner holds in the clear to a catalogue and rows."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
 
+from halfsight.clients.knn.values import Row
 from halfsight.errors import InvalidInputError, LimitError
 from halfsight.knn.shape import MAX_ITEMS
+
+
+def labelled_rows(
+    likes: Mapping[str, Sequence[str]], labels: Mapping[str, str]
+) -> tuple[list[Row], int]:
+    """A row for each labelled user, in the order of `labels`, and how many users have no label."""
+    if not labels:
+        raise InvalidInputError("no user has a label, so there is nobody to enrol")
+    rows = [Row(user, likes.get(user, ()), label) for user, label in labels.items()]
+    return rows, len(likes.keys() - labels.keys())
 
 
 def choose_catalogue(profiles: Iterable[Iterable[str]], top_items: int | None = None) -> list[str]:
