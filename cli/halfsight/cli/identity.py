@@ -1,46 +1,72 @@
-"""The account that a command acts as. One account's keys serve both jobs."""
+"""The accounts in the home folder. One account's keys serve both jobs."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
+import typer
 
 from halfsight.cli import options
-from halfsight.errors import NotFoundError
+from halfsight.errors import InvalidInputError, NotFoundError
 
 if TYPE_CHECKING:
     from halfsight.clients.account import Account
+    from halfsight.wire.profile import Profile
+
+ACCOUNT_FILE = "account.json"
 
 Invitation = Annotated[
     str | None,
-    Option(
+    typer.Option(
         "--invitation",
         envvar="HALFSIGHT_INVITATION",
         metavar="TEXT",
-        help="From the admin. Not needed where registration is open.",
+        help="From the admin, unless registration is open.",
     ),
 ]
 
 
-def account_file(home: Path | None, name: str) -> Path:
-    return options.account_folder(home, name) / "account.json"
+def folder_of(home: Path | None, account: str) -> Path:
+    """The named account's folder. With no name, that of the only account there is."""
+    folder = options.account_folder(home, account)
+    if (folder / ACCOUNT_FILE).exists():
+        return folder
+    names = sorted(path.parent.name for path in folder.parent.glob(f"*/{ACCOUNT_FILE}"))
+    if account != "default" or not names:
+        wanted = "account" if account == "default" else f"account {account!r}"
+        raise NotFoundError(f"no {wanted} in {folder.parent}; register or import one first")
+    if len(names) > 1:
+        raise InvalidInputError(f"choose an account with --account: {', '.join(names)}")
+    return folder.parent / names[0]
 
 
-def load_account(home: Path | None, name: str) -> "Account":
+def load(home: Path | None, account: str) -> "Account":
     from halfsight.clients.account import Account
 
-    if not (path := account_file(home, name)).exists():
-        raise NotFoundError(
-            f"there is no account {name!r} in {path.parent.parent}; choose one with --account, "
-            "or register first"
-        )
-    return Account.load(path)
+    return Account.load(folder_of(home, account) / ACCOUNT_FILE)
 
 
-def new_account(home: Path | None, name: str) -> "Account":
-    """The keys to register with. They are saved first, so that a lost reply loses no account."""
+def load_or_create(home: Path | None, name: str, *, new_keys: bool = False) -> "Account":
+    """Keys are saved before they are registered, so that an interrupted command loses nothing."""
     from halfsight.clients.account import Account
 
-    if not (path := account_file(home, name)).exists():
-        Account.generate(name).save(path)
-    return Account.load(path)
+    path = options.account_folder(home, name) / ACCOUNT_FILE
+    if path.exists() and not new_keys:
+        return Account.load(path)
+    if path.exists():
+        old = Account.load(path)
+        old.save(path.with_suffix(f".{old.fingerprint[:9].replace(' ', '')}.json"))
+    account = Account.generate(name)
+    account.save(path, replace=new_keys)
+    return account
+
+
+def load_profile(profile: Path | None, home: Path | None) -> "Profile":
+    from halfsight.wire.profile import Profile
+
+    return Profile.load(options.profile_path(profile, home))
+
+
+def remember(profile: "Profile", home: Path | None) -> None:
+    """Make this the default profile, if the home folder has none."""
+    if not (path := options.home_folder(home) / options.PROFILE_FILE).exists():
+        profile.save(path)
