@@ -5,14 +5,15 @@ from collections import Counter
 from fractions import Fraction
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from halfsight.errors import InvalidInputError, LimitError
 from halfsight.knn import plain, profile
-from halfsight.knn.classify import classify
+from halfsight.knn.classify import classify, decide, shortlist
+from halfsight.knn.order import Order
 from halfsight.knn.shape import MAX_ITEMS, Method, Shape, check_k
-from tests.support.knn import prepare, run_knn
+from tests.support.knn import both_shares, prepare, run_knn
 from tests.support.parties import run_pair
 
 every_method = pytest.mark.parametrize("method", Method)
@@ -47,6 +48,35 @@ def test_the_plaintext_rule_is_the_definition(case):
 async def test_small_cases_equal_the_plaintext_rule(method, case):
     shape, rows, labels, queries, k = case
     answers, _ = await run_knn(*case, method, block_rows=5)
+    assert answers == plain.classify(rows, labels, queries, k, shape.classes)
+
+
+@every_method
+@settings(max_examples=6)
+@given(case=cases())
+async def test_small_cases_with_no_dealer(method, case):
+    shape, rows, labels, queries, k = case
+    answers, _ = await run_knn(*case, method, dealer=False, block_rows=5)
+    assert answers == plain.classify(rows, labels, queries, k, shape.classes)
+
+
+@fast_methods
+@given(case=cases(), shard_rows=st.integers(1, 6))
+async def test_shards_give_the_answer_of_one_machine(method, case, shard_rows):
+    shape, rows, labels, queries, k = case
+    enrolled = both_shares([profile.split_row(shape, *r) for r in zip(rows, labels, strict=True)])
+    asked = both_shares([profile.split_query(shape, query) for query in queries])
+    order = Order(shape, len(rows))
+
+    async def protocol(party):
+        shards = await prepare(party, shape, enrolled[party.index], shard_rows)
+        lists = [
+            await shortlist(party, order, [shard], at * shard_rows, asked[party.index], k, method)
+            for at, shard in enumerate(shards)
+        ]
+        return await decide(party, order, lists, k)
+
+    answers = list(map(profile.join_label, *await run_pair(protocol)))
     assert answers == plain.classify(rows, labels, queries, k, shape.classes)
 
 

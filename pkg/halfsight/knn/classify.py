@@ -1,11 +1,12 @@
-"""A query from its XOR shares to shares of its label."""
+"""A query from its XOR shares to shares of its label. Both servers run each function."""
 
 import functools
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 
 import numpy as np
 
 from halfsight.knn import shuffle_select, sort_and_swap, threshold_kselect
+from halfsight.knn.order import LABEL, Columns, Order
 from halfsight.knn.shape import Method, Shape, check_k
 from halfsight.knn.table import Block, similarities
 from halfsight.knn.vote import vote
@@ -14,14 +15,14 @@ from halfsight.mpc.ring import Ring
 
 _BATCH_CELLS = 1 << 17  # queries × rows at a time: enough to share rounds, and within the cache
 
-_Neighbours = Callable[[Party, Shape, Ring, Ring, Ring, int], Awaitable[tuple[Ring, int]]]
-_METHODS: dict[Method, tuple[Callable[[Shape, int], int], _Neighbours]] = {
-    Method.SHUFFLE_SELECT: (shuffle_select.ring_bits, shuffle_select.neighbours),
-    Method.THRESHOLD_KSELECT: (threshold_kselect.ring_bits, threshold_kselect.neighbours),
-    Method.SORT_AND_SWAP: (sort_and_swap.ring_bits, sort_and_swap.neighbours),
+_Nearest = Callable[[Party, Order, Columns, int], Awaitable[Columns]]
+_METHODS: dict[Method, tuple[Callable[[Order], int], _Nearest]] = {
+    Method.SHUFFLE_SELECT: (shuffle_select.ring_bits, shuffle_select.nearest),
+    Method.THRESHOLD_KSELECT: (threshold_kselect.ring_bits, threshold_kselect.nearest),
+    Method.SORT_AND_SWAP: (sort_and_swap.ring_bits, sort_and_swap.nearest),
     Method.SORT_AND_SWAP_BY_ROW: (
         sort_and_swap.ring_bits,
-        functools.partial(sort_and_swap.neighbours, schedule=sort_and_swap.by_row),
+        functools.partial(sort_and_swap.nearest, schedule=sort_and_swap.by_row),
     ),
 }
 
@@ -34,20 +35,84 @@ async def classify(
     k: int,
     method: Method = Method.SHUFFLE_SELECT,
 ) -> list[int]:
-    """This party's one-byte share of each query's class index.
-
-    Run by both servers, on the same blocks in enrolment order.
-    """
-    rows = sum(map(len, blocks))
-    check_k(k, rows)
-    ring_bits, neighbours = _METHODS[method]
-    labels = np.concatenate([block.labels for block in blocks])
-    step = max(_BATCH_CELLS // max(rows, shape.items, shape.classes**2), 1)
+    """This party's one-byte share of each query's class index, from blocks in enrolment order."""
+    order = Order(shape, sum(map(len, blocks)))
+    check_k(k, order.rows)
     answers: list[int] = []
-    for start in range(0, len(queries), step):
-        batch = queries[start : start + step]
-        overlaps, unions = await similarities(party, shape, blocks, batch, ring_bits(shape, rows))
-        nearest, label_bits = await neighbours(party, shape, overlaps, unions, labels, k)
-        answers += (await vote(party, shape, nearest, label_bits, k)).tolist()
+    for batch in _batches(len(queries), order.rows, shape):
+        columns = await _nearest(party, order, blocks, 0, queries[batch], k, method)
+        label_bits = shape.label_bits + (columns[LABEL].shape[1] > k)
+        answers += await vote(party, shape, columns[LABEL], label_bits, k)
         await party.stock.replenish()
     return answers
+
+
+async def shortlist(
+    party: Party,
+    order: Order,
+    blocks: Sequence[Block],
+    first_place: int,
+    queries: Sequence[bytes],
+    k: int,
+    method: Method = Method.SHUFFLE_SELECT,
+) -> Ring:
+    """One shard's nearest min(k, rows) for each query, as (columns, queries, rows).
+
+    `order` is that of the whole data set, in which the shard's rows start at `first_place`.
+    """
+    rows = sum(map(len, blocks))
+    k = min(k, rows)
+    lists = []
+    for batch in _batches(len(queries), rows, order.shape):
+        columns = await _nearest(party, order, blocks, first_place, queries[batch], k, method)
+        if columns[LABEL].shape[1] > k:
+            columns = await _unmarked(party, order, columns, k)
+        lists.append(np.stack(list(columns)))
+        await party.stock.replenish()
+    return np.concatenate(lists, axis=1)
+
+
+async def decide(party: Party, order: Order, shortlists: Sequence[Ring], k: int) -> list[int]:
+    """What `classify` returns, from every shard's shortlist.
+
+    The rows are shuffled afresh, so nobody learns which shard a neighbour came from.
+    """
+    check_k(k, order.rows)
+    table = np.concatenate(shortlists, axis=2)
+    answers: list[int] = []
+    for batch in _batches(table.shape[1], table.shape[2], order.shape):
+        columns = await shuffle_select.nearest(party, order, table[:, batch], k)
+        answers += await vote(party, order.shape, columns[LABEL], order.shape.label_bits, k)
+        await party.stock.replenish()
+    return answers
+
+
+def _batches(queries: int, rows: int, shape: Shape) -> Iterator[slice]:
+    step = max(_BATCH_CELLS // max(rows, shape.items, shape.classes**2), 1)
+    return (slice(start, start + step) for start in range(0, queries, step))
+
+
+async def _nearest(
+    party: Party,
+    order: Order,
+    blocks: Sequence[Block],
+    first_place: int,
+    queries: Sequence[bytes],
+    k: int,
+    method: Method,
+) -> Columns:
+    """Either just the nearest k rows, or all rows with the others marked in their labels."""
+    ring_bits, nearest = _METHODS[method]
+    overlaps, unions = await similarities(party, order.shape, blocks, queries, ring_bits(order))
+    labels = np.concatenate([block.labels for block in blocks])
+    places = party.public(first_place + np.arange(len(labels)))
+    return await nearest(party, order, np.broadcast_arrays(overlaps, unions, places, labels), k)
+
+
+async def _unmarked(party: Party, order: Order, columns: Columns, k: int) -> Ring:
+    """Drop the marked rows. After a shuffle, the marks are a uniform choice of all but k rows."""
+    label_bits = order.shape.label_bits + 1
+    table = await party.permute(list(columns), (*order.widths[:LABEL], label_bits))
+    marked = await party.open_bits(await party.sign(table[LABEL], label_bits))
+    kept: Ring = table[:, marked == 0]
+    return kept.reshape(len(table), -1, k)

@@ -12,10 +12,9 @@ from collections.abc import Generator
 import numpy as np
 from numpy.typing import NDArray
 
-from halfsight.knn.order import LABEL, Order, as_rows
-from halfsight.knn.shape import Shape
+from halfsight.knn.order import LABEL, Columns, Order
 from halfsight.mpc.party import Party
-from halfsight.mpc.ring import Bits, Ring
+from halfsight.mpc.ring import Bits
 
 _STAGE_COMPARISONS = 3000  # about as many take as long as one stage's rounds
 _MIN_COMPARISONS = 200  # a query's part of a stage in a large batch
@@ -26,20 +25,15 @@ _Search = Generator[tuple[_Rows, _Rows], Bits, _Rows]
 """Yields pairs of rows, and is sent whether each left row is nearer than its right one."""
 
 
-def ring_bits(shape: Shape, rows: int) -> int:
+def ring_bits(order: Order) -> int:
     """The width at which this method needs overlaps and unions."""
-    return Order.of(shape, rows).cross_bits
+    return order.cross_bits
 
 
-async def neighbours(
-    party: Party, shape: Shape, overlaps: Ring, unions: Ring, labels: Ring, k: int
-) -> tuple[Ring, int]:
-    """Shares of the labels of each query's k nearest rows, and their width."""
-    queries, rows = overlaps.shape
-    order = Order.of(shape, rows)
-    widths = order.cross_bits, order.cross_bits, order.key_bits, shape.label_bits
-    shuffled = await party.permute(as_rows(party, overlaps, unions, labels), widths)
-    table = shuffled.reshape(len(widths), -1)
+async def nearest(party: Party, order: Order, columns: Columns, k: int) -> Columns:
+    """Each query's k nearest rows, in no particular order."""
+    queries, rows = columns[LABEL].shape
+    table = (await party.permute(list(columns), order.widths)).reshape(len(columns), -1)
 
     budget = max(_STAGE_COMPARISONS // queries, _MIN_COMPARISONS)
     searches = [_search(np.arange(rows) + query * rows, k, budget) for query in range(queries)]
@@ -54,7 +48,7 @@ async def neighbours(
             except StopIteration as stop:
                 found[query] = stop.value
         if not asked:
-            return table[LABEL].take(found), shape.label_bits
+            return table.take(found, axis=1)
         sides = zip(*asked.values(), strict=True)
         left, right = (table[:LABEL].take(np.concatenate(side), axis=1) for side in sides)
         opened = await party.open_bits(await order.nearer(party, left, right))

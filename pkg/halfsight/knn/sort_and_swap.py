@@ -5,19 +5,17 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from halfsight.knn.order import LABEL, Order, as_rows
-from halfsight.knn.shape import Shape
+from halfsight.knn.order import Columns, Order
 from halfsight.mpc.party import Party
-from halfsight.mpc.ring import Ring
 
 _Places = NDArray[np.int64]
 Layers = Iterator[tuple[_Places, _Places]]
 """Disjoint pairs of places at a time. The nearer row of a pair goes to the first place."""
 
 
-def ring_bits(shape: Shape, rows: int) -> int:
+def ring_bits(order: Order) -> int:
     """The width at which this method needs overlaps and unions."""
-    return max(Order.of(shape, rows).key_bits, shape.label_bits)
+    return max(order.widths)
 
 
 def in_lanes(rows: int, k: int) -> Layers:
@@ -41,28 +39,22 @@ def by_row(rows: int, k: int) -> Layers:
             yield np.array([place]), np.array([row])
 
 
-async def neighbours(
+async def nearest(
     party: Party,
-    shape: Shape,
-    overlaps: Ring,
-    unions: Ring,
-    labels: Ring,
+    order: Order,
+    columns: Columns,
     k: int,
     schedule: Callable[[int, int], Layers] = in_lanes,
-) -> tuple[Ring, int]:
-    """Shares of the labels of each query's k nearest rows, and their width.
-
-    Opens only masked values.
-    """
-    order, bits = Order.of(shape, len(labels)), ring_bits(shape, len(labels))
-    table = np.stack(as_rows(party, overlaps, unions, labels))
-    for near, far in schedule(len(labels), k):
+) -> Columns:
+    """Each query's k nearest rows, in order. Opens only masked values."""
+    table, bits = np.stack(list(columns)), ring_bits(order)
+    for near, far in schedule(table.shape[2], k):
         first, second = table.take(near, axis=2), table.take(far, axis=2)
         swap = await party.bits_to_ring(await order.nearer(party, second, first), bits)
         moved = await party.product(swap, second - first, bits)
         table[..., near] = first + moved
         table[..., far] = second - moved
-    return table[LABEL, :, :k], shape.label_bits
+    return table[..., :k]
 
 
 def _sort_blocks(places: _Places, width: int) -> Layers:

@@ -2,27 +2,27 @@
 
 import numpy as np
 
+from halfsight.knn.order import Columns, Order
 from halfsight.knn.shape import Shape
 from halfsight.mpc.party import Party
 from halfsight.mpc.ring import Ring
 
 
-def ring_bits(shape: Shape, rows: int) -> int:
+def ring_bits(order: Order) -> int:
     """The width at which this method needs overlaps and unions."""
-    return _steps(shape) + (shape.items + 1).bit_length() + 1
+    return _steps(order.shape) + (order.shape.items + 1).bit_length() + 1
 
 
-async def neighbours(
-    party: Party, shape: Shape, overlaps: Ring, unions: Ring, labels: Ring, k: int
-) -> tuple[Ring, int]:
-    """Shares of every row's label, out of range unless it is a neighbour, and their width.
+async def nearest(party: Party, order: Order, columns: Columns, k: int) -> Columns:
+    """Every row, with a further top bit on its label that is set unless it is among the nearest k.
 
     Opens only masked values. The search finds, bit by bit, the highest T at which k rows have a
     similarity of at least T / (2**steps - 1). It keeps each row's slack, which is
     overlap·(2**steps - 1) - T·union, and never forms T itself.
     """
-    rows = len(labels)
-    bits, count_bits = ring_bits(shape, rows), (2 * rows + 2).bit_length() + 1
+    overlaps, unions, places, labels = columns
+    shape, rows = order.shape, labels.shape[1]
+    bits, count_bits = ring_bits(order), (2 * rows + 2).bit_length() + 1
 
     async def negative(x: Ring, width: int, to: int) -> Ring:
         return await party.bits_to_ring(await party.sign(x, width), to)
@@ -40,7 +40,7 @@ async def neighbours(
     rank = above.sum(axis=1, keepdims=True) + (not_above - below).cumsum(axis=1)
     room = party.public(k) - rank + (above - below) * np.uint64(rows + 1)
     left_out = await negative(room, count_bits, 1)
-    return labels + (left_out << shape.label_bits), shape.label_bits + 1
+    return overlaps, unions, places, labels + (left_out << shape.label_bits)
 
 
 def _steps(shape: Shape) -> int:

@@ -4,13 +4,13 @@ import numpy as np
 
 from halfsight.knn.shape import Shape
 from halfsight.mpc.party import Party
-from halfsight.mpc.ring import Ring, low_bits
+from halfsight.mpc.ring import Ring
 
 _TALLY_CELLS = 1 << 21  # bounds the memory of one-hot labels
 _ANSWER_BITS = 8
 
 
-async def vote(party: Party, shape: Shape, labels: Ring, label_bits: int, k: int) -> Ring:
+async def vote(party: Party, shape: Shape, labels: Ring, label_bits: int, k: int) -> list[int]:
     """Shares modulo 256 of the winning class for each row of labels; ties go to the first.
 
     Run by both servers. At most k labels of a row may name a class; the others count for nobody.
@@ -29,5 +29,5 @@ async def vote(party: Party, shape: Shape, labels: Ring, label_bits: int, k: int
     beaten[:, earlier, later] = await party.bits_to_ring(upset, shape.label_bits)
     beaten[:, later, earlier] = party.public(1) - beaten[:, earlier, later]
     unbeaten = (await party.one_hot(beaten.sum(axis=2), shape.label_bits, _ANSWER_BITS))[..., 0]
-    winners: Ring = (unbeaten * np.arange(shape.classes, dtype=np.uint64)).sum(axis=1)
-    return winners & low_bits(_ANSWER_BITS)
+    winners = (unbeaten * np.arange(shape.classes, dtype=np.uint64)).sum(axis=1)
+    return [int(winner) % (1 << _ANSWER_BITS) for winner in winners]
