@@ -23,6 +23,7 @@ def toy():
 @pytest.fixture
 async def alice(toy):
     async with connected(toy.profile.knn.front, silence_s=1) as connection:
+        toy.start()
         assert await eventually(connection) == "25"
         yield connection
 
@@ -69,8 +70,8 @@ async def test_a_live_peer_that_never_answers_is_given_up(alice):
     assert await do(alice, "square 6") == "36"
 
 
-async def test_a_long_call_outlasts_the_silence_limit(alice):
-    assert await do(alice, "back sleep 2") == "awake"
+async def test_a_server_that_is_only_busy_outlasts_the_silence_limit(alice):
+    assert await do(alice, "back block 2") == "0"
 
 
 async def test_sigterm_lets_calls_finish(toy, alice):
@@ -80,7 +81,6 @@ async def test_sigterm_lets_calls_finish(toy, alice):
     assert await call == "done"
     assert [toy.kill(role) for role in toy.roles] == [0, 0, 0]
     assert '"level": "error"' not in "".join(map(toy.log, toy.roles))
-    toy.start()
 
 
 async def test_slow_links_work_under_default_settings():
@@ -88,5 +88,5 @@ async def test_slow_links_work_under_default_settings():
         async with connected(toy.profile.knn.front) as alice:
             assert await do(alice, "square 5") == "25"
             start = time.monotonic()
-            assert await do(alice, "echo 4000000") == "True"
-            assert time.monotonic() - start > 2 * 4e6 * 8 / 20e6
+            assert await do(alice, "echo 2000000") == "True"
+            assert time.monotonic() - start > 2 * 2e6 * 8 / 20e6

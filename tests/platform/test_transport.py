@@ -15,8 +15,8 @@ from halfsight.crypto.sealing import seal
 from halfsight.deploy import probe
 from halfsight.servers.common import certificates
 from halfsight.servers.common.sessions import ID_HEADER, NAME_HEADER, SEAT_HEADER
-from halfsight.wire.channel import MAX_MESSAGE_BYTES
 from halfsight.wire.link import CHUNK_BYTES, LINK_METHOD, LINK_SERVICE, Meter, StreamLink
+from halfsight.wire.options import MAX_MESSAGE_BYTES, MAX_USER_MESSAGE_BYTES
 from halfsight.wire.profile import Role
 from tests.support.deployment import connected, do, toy_deployment
 
@@ -107,8 +107,9 @@ async def test_malformed_and_oversized_requests_are_refused(alice):
     with pytest.raises(errors.InvalidInputError, match="not a valid message"):
         async with alice.calling():
             await method(b"\xff\xff")
-    with pytest.raises(errors.LimitError, match=str(MAX_MESSAGE_BYTES)):
-        await do(alice, "x" * MAX_MESSAGE_BYTES)
+    for limit in MAX_USER_MESSAGE_BYTES, MAX_MESSAGE_BYTES:
+        with pytest.raises(errors.LimitError, match=str(limit)):
+            await do(alice, "x" * limit)
 
 
 async def test_the_dealer_gives_each_role_its_own_seed_and_never_the_same_twice(toy):

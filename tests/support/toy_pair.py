@@ -4,6 +4,7 @@
 """
 
 import asyncio
+import ctypes
 import sys
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -79,8 +80,8 @@ class Toy:
                 return unseal(self.node.envelope_keys[0], b"toy", bytes.fromhex(argument)).decode()
             case "begun":
                 return self.begun
-            case "sleep":
-                return await asyncio.sleep(float(argument), "awake")
+            case "block":  # Holds the event loop and the interpreter's lock.
+                return ctypes.PyDLL(None).sleep(int(argument))
             case "echo":
                 rng = np.random.default_rng(0)
                 messages = [rng.bytes(int(size)) for size in argument.split()]

@@ -7,11 +7,14 @@ from halfsight.wire.profile import Endpoint, split_address
 Options = list[tuple[str, int | str]]
 
 MAX_MESSAGE_BYTES = 16 * 2**20
+MAX_USER_MESSAGE_BYTES = 4 * 2**20  # A front holds this much before it knows who is calling.
 
-_SIZES: Options = [
-    ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
-    ("grpc.max_send_message_length", MAX_MESSAGE_BYTES),
-]
+
+def _sizes(receive_bytes: int) -> Options:
+    return [
+        ("grpc.max_receive_message_length", receive_bytes),
+        ("grpc.max_send_message_length", MAX_MESSAGE_BYTES),
+    ]
 
 
 def _pings(silence_s: float) -> Options:
@@ -38,7 +41,7 @@ def is_loopback(address: str) -> bool:
 
 def channel_options(endpoint: Endpoint, silence_s: float) -> Options:
     return [
-        *_SIZES,
+        *_sizes(MAX_MESSAGE_BYTES),
         *_pings(silence_s),
         ("grpc.ssl_target_name_override", endpoint.role.tls_name),
         ("grpc.enable_http_proxy", int(not is_loopback(endpoint.address))),
@@ -51,9 +54,9 @@ def channel_options(endpoint: Endpoint, silence_s: float) -> Options:
     ]
 
 
-def server_options(silence_s: float) -> Options:
+def server_options(silence_s: float, receive_bytes: int) -> Options:
     return [
-        *_SIZES,
+        *_sizes(receive_bytes),
         *_pings(silence_s),
         ("grpc.http2.min_ping_interval_without_data_ms", 100),
         ("grpc.keepalive_permit_without_calls", 1),

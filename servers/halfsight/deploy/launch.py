@@ -35,8 +35,7 @@ def main() -> None:
         Path(sys.argv.pop(1)).open("rb") as lock,
         event.install_listener("numba:compiler_lock", _TakeTurns(lock)),
     ):
-        module = importlib.import_module(name)
-    module.main()
+        importlib.import_module(name).main()
 
 
 if __name__ == "__main__":

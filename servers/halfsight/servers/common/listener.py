@@ -23,7 +23,7 @@ from halfsight.errors import DeniedError, HalfsightError, IntegrityError, Invali
 from halfsight.servers.common import certificates, metrics
 from halfsight.servers.common.home import Home
 from halfsight.wire.link import LINK_METHOD, LINK_SERVICE
-from halfsight.wire.options import server_options
+from halfsight.wire.options import MAX_MESSAGE_BYTES, MAX_USER_MESSAGE_BYTES, server_options
 from halfsight.wire.profile import Role, read_file, split_address
 from halfsight.wire.status import KIND_TRAILER, encode_error, status_code
 
@@ -88,10 +88,11 @@ class Listener:
         self._home = home
         self._callers = [home.peer(role) for role in home.callers]
         self._services: list[str] = []
-        silence_s = _USER_SILENCE_S if home.role.is_front else home.config.timeouts.silence_s
-        self._server = grpc.aio.server(
-            options=server_options(silence_s), maximum_concurrent_rpcs=_MAX_CALLS
-        )
+        if home.role.is_front:
+            options = server_options(_USER_SILENCE_S, MAX_USER_MESSAGE_BYTES)
+        else:
+            options = server_options(home.config.timeouts.silence_s, MAX_MESSAGE_BYTES)
+        self._server = grpc.aio.server(options=options, maximum_concurrent_rpcs=_MAX_CALLS)
         self._health = health.aio.HealthServicer()
 
     def add(self, add_to_server: Callable[[Any, Any], None], servicer: object) -> None:

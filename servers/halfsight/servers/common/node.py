@@ -1,6 +1,7 @@
 """What the runtime hands to a role's own code."""
 
 import asyncio
+import importlib
 from collections.abc import Awaitable, Callable, Coroutine
 from functools import cached_property
 from typing import Any, Generic, TypeVar
@@ -15,7 +16,7 @@ from halfsight.servers.common.listener import Listener
 from halfsight.servers.common.sessions import Answerer, Join, Sessions, Switchboard
 from halfsight.wire.channel import Connection
 from halfsight.wire.link import StreamLink
-from halfsight.wire.profile import JobProfile
+from halfsight.wire.profile import Job, JobProfile
 
 C = TypeVar("C", bound=Config)
 T = TypeVar("T")
@@ -40,6 +41,8 @@ class Node(Generic[C]):
         self.crash: BaseException | None = None
         self._tasks: set[asyncio.Task[Any]] = set()
         self._answerer: Answerer | None = None
+        if self.role in Job.KNN.pair and not self.has_dealer:
+            importlib.import_module("halfsight.mpc.ot.party")  # Compile now, not in a query.
 
     @cached_property
     def profile(self) -> JobProfile:

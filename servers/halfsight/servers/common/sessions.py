@@ -33,7 +33,8 @@ ID_HEADER = "halfsight-session-id"
 SEAT_HEADER = "halfsight-seat"
 _NONCE_BYTES = 16
 _QUIET_S = 0.2
-_RETRY_S = (0.05, 10.0)
+_RETRY_S = (0.05, 10.0)  # the first and the longest pause before remaking a session unasked
+_SETTLED_S = 1.0  # a session that ends sooner counts as a failed attempt
 
 T = TypeVar("T")
 # Makes what a role's code works with, from the link to the peer and, if asked for, the dealer's.
@@ -218,12 +219,16 @@ class Sessions(Generic[T]):
                     async with self.hold():
                         assert self._current is not None
                         session = self._current[0]
-                    pause = _RETRY_S[0]
+                    begun = time.monotonic()
                     await session.ended()
+                    if time.monotonic() - begun > _SETTLED_S:
+                        pause = _RETRY_S[0]
+                except HalfsightError as error:
+                    log.warning("no session", extra={"session": self._name, "cause": str(error)})
                 except Exception:
-                    log.warning("no session", extra={"session": self._name}, exc_info=True)
-                    pause = min(2 * pause, _RETRY_S[1])
+                    log.exception("no session", extra={"session": self._name})
                 await asyncio.sleep(pause)
+                pause = min(2 * pause, _RETRY_S[1])
         finally:
             self.drop()
 
