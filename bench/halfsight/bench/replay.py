@@ -54,6 +54,14 @@ def quality(readers: Mapping[str, Reader], score: Callable[[str, Reader], ArrayL
     )
 
 
+def heldout_quality(community: Community, scores: ArrayLike) -> float:
+    """The MAP of one score for each of the community's held-out rows."""
+    rows = community.heldout
+    return mean_average_precision(
+        [row.user for row in rows], [bool(row.reposted) for row in rows], scores
+    )
+
+
 def earlier(community: Community, share: float = 0.7, seed: int = 0) -> Community:
     """The training period alone, cut again after this share of its posts: a set to tune on.
 

@@ -60,7 +60,8 @@ def social_features(
             _share(shared_followees / max(either, 1)),
             _count(mentions_by_reader, 8),
             16 * friends,
-            _count(reposts_by_others, 8),
+            # Kept small: samples have had days to gather reposts, and posts to rank have not.
+            _count(reposts_by_others, 2),
             _count(publisher_mentions, 3),
             _count(publisher_followees, 4),
             _count(publisher_followers, 4),

@@ -4,23 +4,24 @@ Sampling takes two steps, so that a device decrypts only what it uses: `draw` pi
 ids, and `History` reads the posts that were picked.
 """
 
-from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from hashlib import sha256
+from itertools import cycle, islice
 from math import sqrt
 from typing import Generic, TypeVar
 
 import numpy as np
 
 from halfsight.feed.features import text_features
-from halfsight.feed.posts import Delivered, Post, kept
+from halfsight.feed.posts import Delivered, Post, emphasis, kept
 from halfsight.feed.tokens import tokenise
 from halfsight.mpc.prg import Prg
 
 PASSED = 4
 MAX_GROUPS = 128
 MAX_WRITTEN = 200
+_MOST_PASSED = 24  # a group, on the device; more costs decryptions and ranks no better
 
 K = TypeVar("K", bound=Hashable)
 
@@ -51,9 +52,9 @@ def draw(received: Sequence[K], reposted: Sequence[K], seed: bytes) -> list[Draw
     latest = list(liked)[-MAX_GROUPS:]
     if not passed or not latest:
         return []
-    key = sha256(seed).digest()[:16]
-    order = Prg(key, b"sample").permutation(len(passed))
-    picks = np.resize(order, (len(latest), PASSED)).tolist()
+    order = Prg(sha256(seed).digest()[:16], b"sample").permutation(len(passed))
+    width = max(PASSED, min(_MOST_PASSED, min(len(passed), MAX_GROUPS * PASSED) // len(latest)))
+    picks = np.resize(order, (len(latest), width)).tolist()
     return [
         Draw(post, tuple(passed[index] for index in row))
         for post, row in zip(latest, picks, strict=True)
@@ -66,56 +67,63 @@ def wanted(draws: Iterable[Draw[K]]) -> set[K]:
 
 
 class History:
-    """One reader's training groups, and the features that depend on their past."""
+    """One reader's training groups, and the features that depend on their past.
+
+    `groups` is for the servers, with `PASSED` passed-over posts each. `wide_groups` stays on the
+    device and has all that were drawn, which is more when reposts are few.
+    """
 
     def __init__(
         self, draws: Sequence[Draw[K]], posts: Mapping[K, Delivered], written: Iterable[str]
     ) -> None:
         """`written` is the reader's own posts, oldest first. Missing posts are left out."""
-        own = [tokenise(text) for text in list(written)[-MAX_WRITTEN:]]
-        self._hashtags = {
-            word for tokens in own for tag in tokens.hashtags for word in (tag, f"#{tag}")
-        }
-        self._written = _Profile()
-        for tokens in own:
-            self._written.add(kept(tokens.words))
-        self._reposted = _Profile()
-        self.groups: list[Group] = []
+        self._hashtags: set[str] = set()
+        self._written, self._reposted = _Profile(), _Profile()
+        for tokens in map(tokenise, list(written)[-MAX_WRITTEN:]):
+            self._hashtags.update(tokens.hashtags, (f"#{tag}" for tag in tokens.hashtags))
+            self._written.add(emphasis(kept(tokens.words)))
+        self.wide_groups: list[Group] = []
         for drawn in draws:
-            passed = [posts[post] for post in drawn.passed if post in posts]
-            if drawn.reposted not in posts or not passed:
-                continue
-            # A group joins the history only after it is analysed, so it never counts itself.
-            others = [self.analyse(post) for post in passed]
-            group = Group(self.analyse(posts[drawn.reposted]), tuple(others * PASSED)[:PASSED])
-            self.groups.append(group)
-            self._reposted.add(group.reposted.words)
+            passed = [self.analyse(posts[post]) for post in drawn.passed if post in posts]
+            if drawn.reposted in posts and passed:
+                # A repost joins the history only after its group is analysed. So, like a post
+                # to be ranked, a sample is compared with earlier reposts and never with itself.
+                reposted = self.analyse(posts[drawn.reposted])
+                filled = tuple(islice(cycle(passed), len(drawn.passed)))
+                self.wide_groups.append(Group(reposted, filled))
+                self._reposted.add(emphasis(reposted.words))
+        self.groups = [Group(wide.reposted, wide.passed[:PASSED]) for wide in self.wide_groups]
 
     def analyse(self, post: Delivered) -> Post:
         """Read a post as this reader's model does."""
         tokens = tokenise(post.text)
         words = kept(tokens.words)
+        stressed = emphasis(words)
         levels = text_features(
             tokens,
-            like_posts=self._written.likeness(words),
-            like_reposts=self._reposted.likeness(words),
+            like_posts=self._written.likeness(stressed),
+            like_reposts=self._reposted.likeness(stressed),
             own_hashtags=len(self._hashtags.intersection(tokens.words)),
         )
         return Post(post.publisher, words, post.social + levels, post.vector)
 
 
 class _Profile:
-    """The words of a growing set of posts."""
+    """The sum of some posts, each a vector of length one over its words."""
 
     def __init__(self) -> None:
-        self._counts: Counter[str] = Counter()
-        self._squares = 0
+        self._sum: dict[str, float] = {}
+        self._squared_length = 0.0
 
-    def add(self, words: Sequence[str]) -> None:
-        self._squares += sum(2 * self._counts[word] + 1 for word in words)
-        self._counts.update(words)
+    def add(self, post: dict[str, float]) -> None:
+        self._squared_length += 2 * self._dot(post) + bool(post)
+        for word, weight in post.items():
+            self._sum[word] = self._sum.get(word, 0.0) + weight
 
-    def likeness(self, words: Sequence[str]) -> float:
-        """The cosine between these words and the set's."""
-        shared = sum(filter(None, map(self._counts.get, words)))
-        return shared / sqrt(self._squares * len(words)) if shared else 0.0
+    def likeness(self, post: dict[str, float]) -> float:
+        """The cosine between the post and the sum."""
+        return self._dot(post) / sqrt(self._squared_length) if self._sum else 0.0
+
+    def _dot(self, post: dict[str, float]) -> float:
+        total = self._sum
+        return sum([total[word] * weight for word, weight in post.items() if word in total])

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from hashlib import blake2b
+from math import hypot
 from zlib import crc32
 
 import numpy as np
@@ -13,6 +14,7 @@ from halfsight.errors import ProtocolError
 from halfsight.feed.features import MAX_LEVEL, NO_SOCIAL, SOCIAL
 
 MAX_WORDS = 32
+_CACHED_WORDS = 1 << 15
 
 
 @dataclass(frozen=True, slots=True, repr=False, eq=False)
@@ -48,10 +50,17 @@ class Post:
 def kept(words: Sequence[str]) -> tuple[str, ...]:
     """The words that stand for a post, in training and in ranking alike.
 
-    Hashtags and mentions come first, then longer words, which in any language tend to say more.
-    Ties go by a checksum, so two posts that share a word tend to agree on keeping it.
+    The most salient stay. Ties go by a checksum, so that two posts which share a word tend to
+    agree on keeping it.
     """
     return tuple(words if len(words) <= MAX_WORDS else sorted(words, key=_precedence)[:MAX_WORDS])
+
+
+def emphasis(words: Sequence[str]) -> dict[str, float]:
+    """The words' saliences, scaled to a vector of length one."""
+    saliences = list(map(_salience, words))
+    length = hypot(*saliences)
+    return {word: salience / length for word, salience in zip(words, saliences, strict=True)}
 
 
 def word_row(word: str, rows: int) -> int:
@@ -64,10 +73,21 @@ def publisher_row(name: str, rows: int) -> int:
     return _digest(name, b"publisher") % rows
 
 
-def _precedence(word: str) -> tuple[int, int]:
-    return -9 if word[0] in "#@" else -min(len(word), 8), crc32(word.encode())
+@lru_cache(_CACHED_WORDS)
+def _salience(word: str) -> float:
+    """How much a word is likely to say: most for hashtags and mentions, then by its length.
+
+    Length stands in for rarity. It needs no list of any language's common words, and it ranks
+    better than the frequencies in one reader's few posts. Bytes put scripts on a like footing.
+    """
+    return (1.5 if word[0] in "#@" else min(len(word.encode()), 10) / 10) ** 2
 
 
-@lru_cache(1 << 16)
+@lru_cache(_CACHED_WORDS)
+def _precedence(word: str) -> tuple[float, int]:
+    return -_salience(word), crc32(word.encode())
+
+
+@lru_cache(_CACHED_WORDS)
 def _digest(text: str, kind: bytes) -> int:
     return int.from_bytes(blake2b(text.encode(), digest_size=8, person=kind).digest(), "little")

@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 from halfsight.feed.features import FEATURES, NAMES, values
 from halfsight.feed.history import History
 from halfsight.feed.posts import Delivered, Post, publisher_row, word_row
-from halfsight.feed.refinement import Refinement
-from halfsight.feed.refinement import refine as fit
+from halfsight.feed.refinement import Refinement, learn
 
 
 class Prior(Protocol):
@@ -60,7 +59,7 @@ class Ranker:
     def __init__(self, history: History, prior: Prior | None = None, *, refine: bool = True):
         self._history = history
         self._prior = prior or RowPrior(np.zeros(1), np.zeros(FEATURES), 0.0)
-        self._own = fit(history.groups, self._prior_score) if refine else Refinement()
+        self._own = learn(history.wide_groups, self._prior_score) if refine else Refinement()
 
     def scores(self, posts: Sequence[Delivered]) -> NDArray[np.float64]:
         """A finite score for each post; higher is better."""
