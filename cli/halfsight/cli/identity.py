@@ -20,7 +20,7 @@ Invitation = Annotated[
         "--invitation",
         envvar="HALFSIGHT_INVITATION",
         metavar="TEXT",
-        help="From the admin, unless registration is open.",
+        help="From the admin. Not needed where registration is open.",
     ),
 ]
 
@@ -39,13 +39,13 @@ def folder_of(home: Path | None, account: str) -> Path:
     return folder.parent / names[0]
 
 
-def load(home: Path | None, account: str) -> "Account":
+def load_account(home: Path | None, account: str) -> "Account":
     from halfsight.clients.account import Account
 
     return Account.load(folder_of(home, account) / ACCOUNT_FILE)
 
 
-def load_or_create(home: Path | None, name: str, *, new_keys: bool = False) -> "Account":
+def new_account(home: Path | None, name: str, *, new_keys: bool = False) -> "Account":
     """Keys are saved before they are registered, so that an interrupted command loses nothing."""
     from halfsight.clients.account import Account
 
