@@ -21,6 +21,10 @@ class Mount(NamedTuple):
 
 
 MOUNTS: list[Mount] = [
+    Mount("halfsight.cli.feed", "feed"),
+    Mount("halfsight.cli.feed_account", "feed"),
+    Mount("halfsight.cli.feed_people", "feed"),
+    Mount("halfsight.cli.feed_model", "feed"),
     Mount("halfsight.cli.operate"),
     Mount("halfsight.cli.knn", "knn"),
     Mount("halfsight.cli.knn_datasets", "knn"),

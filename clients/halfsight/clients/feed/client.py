@@ -117,10 +117,11 @@ class FeedClient(Client):
         given = [Draft(draft) if isinstance(draft, str) else draft for draft in drafts]
         return [post.hex() for post in await self._author.publish(given, self._recommender)]
 
-    async def posts(self) -> list[Post]:
+    async def posts(self, limit: int = 20) -> list[Post]:
         """What this account has published from this device, newest first."""
         with self._device.read() as db:
-            rows = db.execute("SELECT id, time_ms, text FROM written ORDER BY rowid DESC")
+            query = "SELECT id, time_ms, text FROM written ORDER BY rowid DESC LIMIT ?"
+            rows = db.execute(query, (limit,))
             return [Post(id.hex(), self.account.name, ms / 1000, text) for id, ms, text in rows]
 
     async def delete_post(self, *ids: str) -> None:

@@ -46,7 +46,7 @@ class Device:
         self._path = None if folder is None else Path(folder).absolute() / FILE_NAME
         self._memory = None if self._path else _connect(":memory:")
         if self._path and not self._path.exists():
-            with self._reporting():
+            with _reporting(self._path):
                 _create(self._path)
         with self.write() as db:
             (version,) = db.execute("PRAGMA user_version").fetchone()
@@ -65,7 +65,7 @@ class Device:
 
     @contextmanager
     def read(self) -> Iterator[sqlite3.Connection]:
-        with self._reporting():
+        with _reporting(self._path):
             if self._memory:
                 yield self._memory
                 return
@@ -113,12 +113,6 @@ class Device:
                 (key, value),
             )
 
-    def snapshot(self) -> bytes:
-        """The whole state, as the bytes of a `FILE_NAME` for another folder."""
-        with self.read() as db, closing(sqlite3.connect(":memory:")) as copy:
-            db.backup(copy)
-            return copy.serialize()
-
     def erase(self) -> None:
         """Forget everything but whose folder this is."""
         with self.write(scrub=True) as db:
@@ -132,15 +126,24 @@ class Device:
         if db:
             db.close()
 
-    @contextmanager
-    def _reporting(self) -> Iterator[None]:
-        try:
-            yield
-        except (sqlite3.DatabaseError, OSError) as error:
-            raise StorageError(
-                f"the device state at {self._path or 'memory'} failed: {error}; "
-                "check its disk space and access"
-            ) from None
+
+def snapshot(folder: Path) -> bytes:
+    """A consistent copy of a folder's `FILE_NAME`, even in use. Empty if it has none."""
+    if not (path := folder / FILE_NAME).exists():
+        return b""
+    with _reporting(path), closing(_connect(str(path))) as db:
+        db.execute("BEGIN")
+        return db.serialize()
+
+
+@contextmanager
+def _reporting(path: Path | None) -> Iterator[None]:
+    try:
+        yield
+    except (sqlite3.DatabaseError, OSError) as error:
+        raise StorageError(
+            f"the device state in {path or 'memory'} failed: {error}; check its space and access"
+        ) from None
 
 
 def _create(path: Path) -> None:

@@ -162,7 +162,7 @@ def _all(
     ids: Sequence[bytes],
     missing: str | None,
 ) -> list[Any]:
-    """The selected row of each distinct id, in order. `missing` words the refusal, if one is due."""
+    """The selected row of each distinct id, in order. With `missing`, all must have one."""
     check_batch(ids, "posts")
     found = {row.id: row for row in conn.execute(select, {"ids": list(ids), "me": me.number})}
     for post_id in ids:
