@@ -74,8 +74,14 @@ def _checked_address(address: str) -> str:
     return address
 
 
+def _checked_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9._-]{1,64}", name):
+        raise InvalidInputError("use 1 to 64 ASCII letters, digits, dots, hyphens and underscores")
+    return name
+
+
 Address = Annotated[str, AfterValidator(_checked_address)]
-DeploymentId = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$")]
+DeploymentId = Annotated[str, AfterValidator(_checked_name)]
 PublicKey = Annotated[bytes, Field(min_length=32, max_length=32)]
 EnvelopeKeys = Annotated[tuple[PublicKey, ...], Field(min_length=1)]
 
@@ -90,7 +96,9 @@ def explain(error: ValidationError) -> str:
     return "; ".join(
         ".".join(map(str, fault["loc"]))
         + (": " if fault["loc"] else "")
-        + ("unknown key" if fault["type"] == "extra_forbidden" else fault["msg"])
+        + ("unknown key" if fault["type"] == "extra_forbidden" else fault["msg"]).removeprefix(
+            "Value error, "
+        )
         for fault in error.errors()
     )
 

@@ -199,7 +199,7 @@ class Listener:
                 error = _first(caught)
                 outcome, message = encode_error(error)
                 if isinstance(error, HalfsightError | grpc.aio.InternalError):
-                    log.info("call refused", extra={"method": method, "kind": outcome})
+                    log.info("call ended", extra={"method": method, "outcome": outcome})
                 else:
                     log.error("call failed", extra={"method": method}, exc_info=error)
             finally:
