@@ -61,7 +61,7 @@ async def test_the_papers_methods_open_only_uniform_values(monkeypatch, method, 
 
     for name in opened:
         spy(name)
-    await run_knn(SHAPE, *all_alike(12), 7, method, dealer)
+    await run_knn(SHAPE, *all_alike(24), 7, method, dealer)
     for parts in opened.values():
         assert_uniform(np.packbits(np.concatenate(parts))[:-1].tobytes())
         for bits in parts:
