@@ -130,10 +130,14 @@ async def test_a_budget_covers_retries_but_not_endless_replays(pair, admin):
             await user.ask(question)
             spent.append((await user.status()).spent)
         assert spent == [2, 2, 2, 4, 4, 4]
-        with pytest.raises(LimitError, match="1 queries left of its budget of 5"):
+        with pytest.raises(LimitError, match="budget of 5 queries has 1 left"):
             await user.ask(question)
-        await admin.set_rights(user.account.name, budget=6)
-        await user.ask(user.question(2))
+
+        await admin.set_rights(user.account.name, Right.ASK | Right.ENROL, 6)
+        await user.ask(question := user.question(1))
+        await user.write(probe="changes the answer")
+        await user.ask(question)
+        assert (await user.status()).spent == 6
 
 
 async def test_a_reset_moves_the_account_to_new_keys(pair, admin):

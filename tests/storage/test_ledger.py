@@ -2,11 +2,16 @@
 
 import asyncio
 import os
+import shutil
+import socket
+from contextlib import closing
 from unittest import mock
 
 import pytest
+import tomlkit
 
 from halfsight.clients.admin import AdminClient
+from halfsight.deploy.supervisor import Supervisor
 from halfsight.errors import (
     AuthenticationError,
     ConflictError,
@@ -22,17 +27,25 @@ from halfsight.servers.common.home import Home
 from halfsight.wire.profile import Job, Role
 from halfsight.wire.rights import Right
 from tests.support.accounts import admin_of
-from tests.support.notes import files, held, member, notes_deployment, rows
+from tests.support.notes import Notes, files, held, member, notes_deployment, rows
 
 
-@pytest.fixture(scope="module", params=["sqlite", "postgresql"])
-def pair(request):
-    overrides = {}
-    if request.param == "postgresql":
-        server = request.getfixturevalue("postgres")
-        overrides = {role: {"database": server.new_url()} for role in Job.KNN.pair}
+@pytest.fixture(scope="module")
+def sqlite_pair():
+    with notes_deployment() as deployment:
+        yield deployment
+
+
+@pytest.fixture(scope="module")
+def postgresql_pair(postgres):
+    overrides = {role: {"database": postgres.new_url()} for role in Job.KNN.pair}
     with notes_deployment(overrides) as deployment:
         yield deployment
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def pair(request):
+    return request.getfixturevalue(f"{request.param}_pair")
 
 
 only_sqlite = pytest.mark.parametrize("pair", ["sqlite"], indirect=True)
@@ -169,7 +182,7 @@ async def test_a_restored_server_is_reconciled_before_it_answers(pair, role, tmp
         assert {("note", changed.encode()), ("note", new.encode())} <= set(status.lost)
         spent = tables.spending.select().where(tables.spending.c.account == status.id)
         assert [rows(pair, side, spent) for side in Job.KNN.pair] == [[(status.id, 7)]] * 2
-        with pytest.raises(LimitError, match="3 queries left"):
+        with pytest.raises(LimitError, match="has 3 left"):
             await user.ask(user.question(4))
         with pytest.raises(DeniedError, match="revoked"):
             await revoked.status()
@@ -211,3 +224,28 @@ async def test_an_empty_store_is_refused_and_a_moved_one_serves(postgres):
             pair.start()
             await user.write(after="3")
             assert await notes_of(pair, user) == [("moved", "1"), ("after", "3")]
+
+
+@pytest.mark.parametrize("pair", ["postgresql"], indirect=True)
+async def test_a_replica_finishes_the_write_of_one_that_died(pair, tmp_path):
+    folder = shutil.copytree(pair.folder("alice"), tmp_path / "alice")
+    with socket.create_server(("127.0.0.1", 0)) as spare:
+        address = f"127.0.0.1:{spare.getsockname()[1]}"
+    config = tomlkit.parse((folder / "config.toml").read_text())
+    config.update(address=address, listen=address)
+    del config["metrics_listen"]
+    (folder / "config.toml").write_text(tomlkit.dumps(config))
+    front = pair.profile.knn.front.model_copy(update={"address": address})
+    profile = pair.profile.knn.model_copy(update={"front": front})
+
+    with closing(Supervisor(mains={Role.ALICE: "tests.support.notes"})) as replica:
+        replica.adopt([Home.open(folder)])
+        replica.start()
+        async with member(pair) as one, Notes.connect(profile, one.account, retry_s=0) as two:
+            notes = {f"replicas{n}": str(n) for n in range(10)}
+            writes = zip([one, two] * 5, notes.items(), strict=True)
+            await asyncio.gather(*(user.write(**{key: text}) for user, (key, text) in writes))
+            (folder / "crash-before-commit").touch()
+            with pytest.raises(UnavailableError):
+                await two.write(orphan="1")
+            assert dict(await notes_of(pair, one)) == notes | {"orphan": "1"}

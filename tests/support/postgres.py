@@ -42,7 +42,10 @@ def _programs():
 @pytest.fixture(scope="session")
 def postgres():
     programs = _programs()
-    with tempfile.TemporaryDirectory(prefix="halfsight-pg-") as folder:
+    # Each database is hundreds of files, which a disk is slow to make and remove.
+    memory = Path("/dev/shm")
+    roomy = memory.is_dir() and shutil.disk_usage(memory).free > 2**31
+    with tempfile.TemporaryDirectory(prefix="halfsight-", dir=memory if roomy else None) as folder:
         # PostgreSQL refuses to run as root.
         how = {"user": "nobody"} if os.geteuid() == 0 else {}
         if how:

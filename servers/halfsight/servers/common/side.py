@@ -69,7 +69,8 @@ class Side(Generic[L]):
 
     async def spend(self, call: Call, queries: int) -> None:
         """Charge the account's budget, or raise `LimitError`."""
-        await self.db.write(partial(spending.spend, call=call, queries=queries), flush=False)
+        charge = partial(spending.spend, call=call, queries=queries, version=self.ledger.version)
+        await self.db.write(charge, flush=False)
 
     def _mount(self, node: Node[Any], version: int) -> L:
         """Make this side's ledger, and add its services to the node."""

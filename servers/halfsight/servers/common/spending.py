@@ -15,8 +15,9 @@ from halfsight.servers.common.storage import upsert
 from halfsight.servers.common.tables import charges, spending
 from halfsight.wire.v1.ledger_pb2 import Charge, Spending, Spent
 
-# One charge covers a request and two retries. Each is answered afresh, so more are charged again.
-USES_A_CHARGE = 3
+# One charge covers a request and two retries, as long as the ledger stands still. Once it has moved
+# the answer may differ, which makes it a new query.
+_USES = 3
 _PAGE = 10_000
 
 _CHARGE = charges.select().where(charges.c.id == sa.bindparam("id"))
@@ -27,22 +28,23 @@ def spent(conn: sa.Connection, account: bytes) -> int:
     return conn.scalar(_SPENT, {"account": account}) or 0
 
 
-def spend(conn: sa.Connection, call: Call, queries: int) -> None:
+def spend(conn: sa.Connection, call: Call, queries: int, version: int) -> None:
     account = call.account
     earlier = conn.execute(_CHARGE, {"id": call.receipt}).first()
     if earlier:
         check_same(call, earlier.digest)
-    uses = earlier.uses + 1 if earlier else 1
-    if not earlier or uses > USES_A_CHARGE:
-        uses = 1
-        used = spent(conn, account.id)
+    if earlier and (not earlier.uses or (earlier.version == version and earlier.uses < _USES)):
+        uses = earlier.uses + 1
+    else:
+        uses, used = 1, spent(conn, account.id)
         if used + queries > account.budget:
             raise LimitError(
-                f"this account has {max(0, account.budget - used):,} queries left of its budget "
-                f"of {account.budget:,} and asked for {queries:,}; ask the admin for more"
+                f"this account's budget of {account.budget:,} queries has "
+                f"{max(0, account.budget - used):,} left, and it asked for {queries:,}; "
+                "ask the admin for more"
             )
         upsert(conn, spending, [{"account": account.id, "queries": used + queries}])
-    upsert(conn, charges, [_charge(call.receipt, call.digest, account.id) | {"uses": uses}])
+    upsert(conn, charges, [_charge(call.receipt, call.digest, account.id, uses, version)])
 
 
 def forget(conn: sa.Connection, account: bytes) -> None:
@@ -75,7 +77,7 @@ def merge(conn: sa.Connection, theirs: Spending) -> Spending:
     upsert(conn, spending, raised)
     known = set(conn.scalars(sa.select(charges.c.id))) if theirs.recent else set()
     unknown = (charge for charge in theirs.recent if charge.id not in known)
-    upsert(conn, charges, [_charge(c.id, c.digest, b"") | {"uses": 0} for c in unknown])
+    upsert(conn, charges, [_charge(c.id, c.digest) for c in unknown])
     return Spending(
         counts=[Spent(account=a, queries=n) for a, n in ours.items() if n > counts.get(a, 0)],
         after=theirs.after,
@@ -88,5 +90,9 @@ def _within(table: sa.Table, page: Spending) -> sa.ColumnElement[bool]:
     return past & (table.c.account <= page.through) if page.through else past
 
 
-def _charge(receipt: bytes, digest: bytes, account: bytes) -> dict[str, object]:
-    return {"id": receipt, "digest": digest, "account": account, "time": int(time.time())}
+def _charge(
+    receipt: bytes, digest: bytes, account: bytes = b"", uses: int = 0, version: int = 0
+) -> dict[str, object]:
+    """With no uses, a request that the other server's count included before it arrived here."""
+    row = {"id": receipt, "digest": digest, "account": account}
+    return {**row, "uses": uses, "version": version, "time": int(time.time())}

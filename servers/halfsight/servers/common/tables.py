@@ -42,7 +42,7 @@ records = sa.Table(
     "records",
     metadata,
     *_record_columns(),
-    sa.Index("records_by_place", "kind", "place"),
+    sa.Index("records_by_place", "kind", "place", "state"),
     sa.Index("records_by_version", "kind", "version"),
     sa.Index("records_by_owner", "owner", "state", "kind"),
 )
@@ -84,7 +84,7 @@ spending = sa.Table(
     _column("queries", sa.BigInteger),
 )
 
-# The recent requests that `spending` counts, and how often each has been served.
+# The recent requests that `spending` counts: how often each was served, and at which version.
 charges = sa.Table(
     "charges",
     metadata,
@@ -93,6 +93,7 @@ charges = sa.Table(
     _column("time", sa.BigInteger),
     _column("account", sa.LargeBinary),
     _column("uses", sa.Integer),
+    _column("version", sa.BigInteger),
 )
 
 SCHEMA = Schema("common", metadata, Path(__file__).parent / "migrations")

@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import suppress
 from functools import partial
 
 import sqlalchemy as sa
@@ -47,17 +48,16 @@ class BackLedger(Book):
     async def ready(self) -> None:
         """Wait for the first check since this server started, as its store may be a backup."""
         if not self._settled.is_set():
-            await asyncio.wait(
-                [waiting := asyncio.ensure_future(self._settled.wait())],
-                timeout=_SETTLE_WAIT_SECONDS,
-            )
-            waiting.cancel()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._settled.wait(), _SETTLE_WAIT_SECONDS)
             self.check(self.version)
 
     async def Settle(self, request: pb.SettleRequest, context: object) -> pb.SettleResponse:
         self._fence = fence = os.urandom(16)
         # Read as a writer, to come after any commit that passed the old fence.
-        self.moved(await self.db.write(records.version))
+        if (version := await self.db.write(records.version)) != self.version:
+            self.moved(version)
+            await self.db.scrub()  # that commit's call was cut off before it could
         unsettled = not self._settled.is_set()
         return pb.SettleResponse(version=self.version, fence=fence, unsettled=unsettled)
 

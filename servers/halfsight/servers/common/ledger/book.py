@@ -18,7 +18,7 @@ from halfsight.servers.common.ledger.records import (
     Record,
     State,
 )
-from halfsight.servers.common.storage import Database, batches, upsert
+from halfsight.servers.common.storage import Database, upsert_tuples
 
 Plan = Callable[[sa.Connection, Call], Sequence[Change]]
 """Check a call against the state before the write, and say what it changes. Raise to refuse."""
@@ -45,7 +45,7 @@ class Book:
         self._watchers.append(watcher)
 
     def store(self, conn: sa.Connection, written: Sequence[Record]) -> None:
-        insert(conn, tables.records, written)
+        upsert_tuples(conn, tables.records, written)
         for record in written:
             for hook in self._hooks.get(record.kind, ()):
                 hook(conn, record)
@@ -55,11 +55,6 @@ class Book:
             self.version = version
             for watcher in self._watchers:
                 watcher()
-
-
-def insert(conn: sa.Connection, table: sa.Table, written: Sequence[Record]) -> None:
-    for batch in batches(written):
-        upsert(conn, table, [record._asdict() for record in batch])
 
 
 def set_version(conn: sa.Connection, version: int) -> None:
@@ -112,7 +107,7 @@ def _doomed(
         return [old] if old and old.state != State.DELETED else []
     field = "kind" if isinstance(change, DeleteKind) else "owner"
     query = records.select(halves=False).where(tables.records.c[field] == change[0])
-    now = {(record.kind, record.key): record for record in map(Record._make, conn.execute(query))}
+    now = {(record.kind, record.key): record for record in records.fetch(conn, query)}
     return [
         record
         for record in (now | after).values()

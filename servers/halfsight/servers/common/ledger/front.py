@@ -24,7 +24,7 @@ from halfsight.servers.common.ledger import book, records, repair
 from halfsight.servers.common.ledger.book import Book, Plan, Slot
 from halfsight.servers.common.ledger.records import Record
 from halfsight.servers.common.limits import Access, Gate
-from halfsight.servers.common.storage import Database
+from halfsight.servers.common.storage import Database, upsert_tuples
 from halfsight.wire.channel import Connection
 from halfsight.wire.profile import Job
 from halfsight.wire.v1 import ledger_pb2 as pb
@@ -33,6 +33,7 @@ from halfsight.wire.v1.ledger_pb2_grpc import LedgerServiceStub
 log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 1.0
+_HEAD = sa.select(tables.head.c.version, tables.head.c.pending)
 
 
 @dataclass(frozen=True)
@@ -149,7 +150,7 @@ class FrontLedger(Book):
         changes = [change for call in calls for change in plan(conn, call)]
         version = _after(previous + len(changes))
         written, replaces = book.resolve(conn, changes, version)
-        book.insert(conn, tables.pending, written)
+        upsert_tuples(conn, tables.pending, written)
         conn.execute(tables.head.update(), {"pending": version})
         for call in calls:
             receipts.keep(conn, call, version=version)
@@ -163,9 +164,10 @@ class FrontLedger(Book):
         return _Intent(header, written, replaces)
 
     def _finish(self, version: int, written: Sequence[Record], conn: sa.Connection) -> None:
-        self.store(conn, written)
-        conn.execute(tables.pending.delete())
-        book.set_version(conn, version)
+        if conn.execute(_HEAD).one().pending == version:  # or another replica has finished it
+            self.store(conn, written)
+            conn.execute(tables.pending.delete())
+            book.set_version(conn, version)
 
     async def _settle(self) -> None:
         self._in_doubt = True
@@ -191,11 +193,12 @@ class FrontLedger(Book):
         """Finish the write in doubt if the back server applied it, and drop it if not."""
         version, pending = conn.execute(_HEAD).one()
         if pending == theirs:
-            written = list(map(Record._make, conn.execute(tables.pending.select())))
+            written = records.fetch(conn, tables.pending.select())
             self._finish(pending, written, conn)
         elif pending:
             receipts.withdraw(conn, pending)
-            self._finish(version, [], conn)
+            conn.execute(tables.pending.delete())
+            book.set_version(conn, version)
         return records.version(conn)
 
     async def _reconcile(self, ours: int, theirs: int) -> int:
@@ -253,9 +256,6 @@ class FrontLedger(Book):
             self._outage = error
             raise
         self._outage = None
-
-
-_HEAD = sa.select(tables.head.c.version, tables.head.c.pending)
 
 
 def _after(version: int) -> int:

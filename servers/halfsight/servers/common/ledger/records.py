@@ -80,7 +80,7 @@ def find(conn: sa.Connection, kind: str, keys: Sequence[bytes]) -> dict[bytes, R
     """The records with these keys, in any state."""
     found = {}
     for batch in batches(keys):
-        for row in conn.execute(_BY_KEYS, {"kind": kind, "keys": batch}):
+        for row in conn.execute(_BY_KEYS, {"kind": kind, "keys": batch}).all():
             found[row[1]] = Record._make(row)
     return found
 
@@ -98,13 +98,13 @@ def scan(
 ) -> list[Record]:
     """The live records whose place is past `after`, in order of place."""
     query = select(halves).where(records.c.kind == kind, records.c.place > after, _LIVE)
-    return list(map(Record._make, conn.execute(query.order_by(records.c.place).limit(limit))))
+    return fetch(conn, query.order_by(records.c.place).limit(limit))
 
 
 def changed(conn: sa.Connection, kind: str, since: int, *, halves: bool = True) -> list[Record]:
     """The records written, deleted or lost after a version, in order of place."""
     query = select(halves).where(records.c.kind == kind, records.c.version > since)
-    return sorted(map(Record._make, conn.execute(query)), key=lambda record: record.place)
+    return sorted(fetch(conn, query), key=lambda record: record.place)
 
 
 def count(conn: sa.Connection, kind: str, owner: bytes | None = None) -> int:
@@ -117,8 +117,12 @@ def count(conn: sa.Connection, kind: str, owner: bytes | None = None) -> int:
 def lost(conn: sa.Connection, owner: bytes, limit: int) -> tuple[list[Record], int]:
     """Some of an account's lost uploads, and how many there are."""
     theirs = (records.c.owner == owner, records.c.state == State.LOST.value)
-    some = list(map(Record._make, conn.execute(records.select().where(*theirs).limit(limit))))
+    some = fetch(conn, records.select().where(*theirs).limit(limit))
     return some, conn.execute(sa.select(sa.func.count()).where(*theirs)).scalar_one()
+
+
+def fetch(conn: sa.Connection, query: sa.Executable) -> list[Record]:
+    return list(map(Record._make, conn.execute(query).all()))
 
 
 def select(halves: bool) -> "sa.Select[*tuple[object, ...]]":

@@ -15,6 +15,7 @@ def upgrade() -> None:
         sa.Column("time", sa.BigInteger(), nullable=False),
         sa.Column("account", sa.LargeBinary(), nullable=False),
         sa.Column("uses", sa.Integer(), nullable=False),
+        sa.Column("version", sa.BigInteger(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_table(
@@ -74,7 +75,7 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("kind", "key"),
     )
     op.create_index("records_by_owner", "records", ["owner", "state", "kind"], unique=False)
-    op.create_index("records_by_place", "records", ["kind", "place"], unique=False)
+    op.create_index("records_by_place", "records", ["kind", "place", "state"], unique=False)
     op.create_index("records_by_version", "records", ["kind", "version"], unique=False)
     op.create_table(
         "spending",

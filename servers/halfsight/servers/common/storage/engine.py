@@ -18,7 +18,7 @@ _PRAGMAS = (
     "secure_delete = ON",
     "foreign_keys = ON",
     "temp_store = MEMORY",
-    "cache_size = -16384",  # KiB
+    "cache_size = -32768",  # KiB
     "journal_size_limit = 16777216",
 )
 BUSY_MILLISECONDS = 30_000

@@ -35,3 +35,18 @@ def _upsert(dialect: str, table: sa.Table, columns: tuple[str, ...]) -> sa.Execu
         else insert.on_conflict_do_nothing()
     )
     return statement
+
+
+def upsert_tuples(conn: sa.Connection, table: sa.Table, rows: Sequence[tuple[Any, ...]]) -> None:
+    """`upsert` for whole rows of plain bytes, text and integers, at a fraction of the cost."""
+    for batch in batches(rows):
+        conn.exec_driver_sql(_positional(conn.dialect.name, table), list(batch))
+
+
+@cache
+def _positional(dialect: str, table: sa.Table) -> str:
+    names = tuple(table.c.keys())
+    statement: Any = _upsert(dialect, table, names)
+    kind: Any = sa.URL.create(dialect).get_dialect()
+    style = "qmark" if dialect == "sqlite" else "format"
+    return str(statement.compile(dialect=kind(paramstyle=style), column_keys=names))
