@@ -61,18 +61,19 @@ async def test_small_cases_with_no_dealer(method, case):
 
 
 @fast_methods
-@given(case=cases(), shard_rows=st.integers(1, 6))
-async def test_shards_give_the_answer_of_one_machine(method, case, shard_rows):
+@given(case=cases(), block_rows=st.integers(1, 6))
+async def test_shards_give_the_answer_of_one_machine(method, case, block_rows):
     shape, rows, labels, queries, k = case
     enrolled = both_shares([profile.split_row(shape, *r) for r in zip(rows, labels, strict=True)])
     asked = both_shares([profile.split_query(shape, query) for query in queries])
     order = Order(shape, len(rows))
 
     async def protocol(party):
-        shards = await prepare(party, shape, enrolled[party.index], shard_rows)
+        blocks = await prepare(party, shape, enrolled[party.index], block_rows)
+        placed = [(at * block_rows, block) for at, block in enumerate(blocks)]
         lists = [
-            await shortlist(party, order, [shard], at * shard_rows, asked[party.index], k, method)
-            for at, shard in enumerate(shards)
+            await shortlist(party, order, dict(placed[shard::3]), asked[party.index], k, method)
+            for shard in range(min(3, len(blocks)))
         ]
         return await decide(party, order, lists, k)
 

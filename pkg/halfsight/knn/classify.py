@@ -1,7 +1,8 @@
 """A query from its XOR shares to shares of its label. Both servers run each function."""
 
 import functools
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+import itertools
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -38,9 +39,10 @@ async def classify(
     """This party's one-byte share of each query's class index, from blocks in enrolment order."""
     order = Order(shape, sum(map(len, blocks)))
     check_k(k, order.rows)
+    placed = dict(zip(itertools.accumulate(map(len, blocks), initial=0), blocks, strict=False))
     answers: list[int] = []
     for batch in _batches(len(queries), order.rows, shape):
-        columns = await _nearest(party, order, blocks, 0, queries[batch], k, method)
+        columns = await _nearest(party, order, placed, queries[batch], k, method)
         label_bits = shape.label_bits + (columns[LABEL].shape[1] > k)
         answers += await vote(party, shape, columns[LABEL], label_bits, k)
         await party.stock.replenish()
@@ -50,21 +52,21 @@ async def classify(
 async def shortlist(
     party: Party,
     order: Order,
-    blocks: Sequence[Block],
-    first_place: int,
+    blocks: Mapping[int, Block],
     queries: Sequence[bytes],
     k: int,
     method: Method = Method.SHUFFLE_SELECT,
 ) -> Ring:
     """One shard's nearest min(k, rows) for each query, as (columns, queries, rows).
 
-    `order` is that of the whole data set, in which the shard's rows start at `first_place`.
+    `order` is that of the whole data set. `blocks` come in that order, each under the place of its
+    first row.
     """
-    rows = sum(map(len, blocks))
+    rows = sum(map(len, blocks.values()))
     k = min(k, rows)
     lists = []
     for batch in _batches(len(queries), rows, order.shape):
-        columns = await _nearest(party, order, blocks, first_place, queries[batch], k, method)
+        columns = await _nearest(party, order, blocks, queries[batch], k, method)
         if columns[LABEL].shape[1] > k:
             columns = await _unmarked(party, order, columns, k)
         lists.append(np.stack(list(columns)))
@@ -95,17 +97,17 @@ def _batches(queries: int, rows: int, shape: Shape) -> Iterator[slice]:
 async def _nearest(
     party: Party,
     order: Order,
-    blocks: Sequence[Block],
-    first_place: int,
+    blocks: Mapping[int, Block],
     queries: Sequence[bytes],
     k: int,
     method: Method,
 ) -> Columns:
     """Either just the nearest k rows, or all rows with the others marked in their labels."""
     ring_bits, nearest = _METHODS[method]
-    overlaps, unions = await similarities(party, order.shape, blocks, queries, ring_bits(order))
-    labels = np.concatenate([block.labels for block in blocks])
-    places = party.public(first_place + np.arange(len(labels)))
+    held = list(blocks.values())
+    overlaps, unions = await similarities(party, order.shape, held, queries, ring_bits(order))
+    labels = np.concatenate([block.labels for block in held])
+    places = party.public(np.concatenate([np.arange(at, at + len(b)) for at, b in blocks.items()]))
     return await nearest(party, order, np.broadcast_arrays(overlaps, unions, places, labels), k)
 
 
