@@ -23,6 +23,9 @@ Invitation = Annotated[
         help="From the admin. Not needed where registration is open.",
     ),
 ]
+NewKeys = Annotated[
+    bool, typer.Option("--new-keys", help="Replace this device's keys, after an admin's reset.")
+]
 
 
 def folder_of(home: Path | None, account: str) -> Path:

@@ -11,19 +11,24 @@ from halfsight.cli.knn_options import connect, connect_as
 app = typer.Typer(help="Label a profile by its nearest neighbours, with no server seeing either.")
 
 
-@app.command(epilog=examples("halfsight knn register --account ada --invitation TEXT"))
+@app.command(epilog=examples("halfsight knn register ada --profile profile.json --invitation TEXT"))
 def register(
+    name: Annotated[str, typer.Argument(help="The account's name.")],
     invitation: identity.Invitation = None,
-    account: options.Account = "default",
+    new_keys: identity.NewKeys = False,
     profile: options.Profile = None,
     home: options.Home = None,
+    as_json: options.Json = False,
 ) -> None:
     """Join the kNN deployment, making keys on this device if the account has none."""
-    options.profile_path(profile, home)
-    with connect_as(profile, home, identity.new_account(home, account)) as knn:
+    pinned = identity.load_profile(profile, home)
+    with connect_as(pinned, identity.new_account(home, name, new_keys=new_keys)) as knn:
         knn.register(invitation)
-        rights = ", ".join(knn.status().rights.names) or "none"
-    output.note(f"Registered {account}. Rights: {rights}.")
+        found = knn.status()
+    identity.remember(pinned, home)
+    output.write_record(
+        {"name": name, "rights": found.rights.names, "budget": found.budget}, as_json
+    )
 
 
 @app.command(epilog=examples("halfsight knn status --account ada"))
@@ -56,7 +61,8 @@ def delete_account(
 ) -> None:
     """Remove the account, and every profile that it enrolled, from both servers."""
     with connect(profile, home, account) as knn:
+        name = knn.account.name
         if not yes:
-            typer.confirm(f"Delete {account} and all its profiles?", abort=True, err=True)
+            typer.confirm(f"Delete {name} and all its profiles?", abort=True, err=True)
         knn.delete_account()
-    output.note(f"Deleted {account} from the kNN servers. Its keys stay on this device.")
+    output.note(f"Deleted {name} from the kNN servers. Its keys stay on this device.")

@@ -31,6 +31,9 @@ def evaluate(
     k: knn_options.K = knn_options.DEFAULT_K,
     method: knn_options.Method = knn_options.DEFAULT_METHOD,
     top_items: knn_options.TopItems = None,
+    no_dealer: Annotated[
+        bool, Option("--no-dealer", help="Run Alice and Bob alone, on oblivious transfer.")
+    ] = False,
     label_column: options.LabelColumn = None,
     stats: options.Stats = None,
     as_json: options.Json = False,
@@ -45,7 +48,7 @@ def evaluate(
         read_likes(likes), read_labels(labels, label_column), read_likes(queries), top_items
     )
     true_labels = read_labels(truth, label_column) if truth else None
-    servers = local_deployment(jobs=[Job.KNN])
+    servers = local_deployment(jobs=[Job.KNN], dealer=not no_dealer)
     singles = knn_evaluate.SINGLES if stats else 0
     with output.progress() as report:
         result = run(

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from halfsight.cli import identity, options, output
+from halfsight.cli import identity, output
 from halfsight.cli.admin import load_admin
 from halfsight.errors import InvalidInputError
 from halfsight.knn import defaults, shape
@@ -13,6 +13,7 @@ from halfsight.knn import defaults, shape
 if TYPE_CHECKING:
     from halfsight.clients.account import Account
     from halfsight.clients.blocking import Blocking
+    from halfsight.wire.profile import Profile
 
 DEFAULT_K = defaults.K
 DEFAULT_METHOD = shape.Method.SHUFFLE_SELECT
@@ -59,16 +60,15 @@ def connect(
 ) -> "Blocking":
     """A blocking `KnnClient` for the named account, or for the admin key if there is one."""
     if admin_key:
-        return connect_as(profile, home, load_admin(admin_key, profile, home)[1])
-    return connect_as(profile, home, identity.load_account(home, account))
+        return connect_as(*load_admin(admin_key, profile, home)[:2])
+    return connect_as(identity.load_profile(profile, home), identity.load_account(home, account))
 
 
-def connect_as(profile: Path | None, home: Path | None, account: "Account") -> "Blocking":
+def connect_as(profile: "Profile", account: "Account") -> "Blocking":
     from halfsight.clients.blocking import Blocking
     from halfsight.clients.knn import KnnClient
-    from halfsight.wire.profile import Profile
 
-    return Blocking(KnnClient.connect(Profile.load(options.profile_path(profile, home)), account))
+    return Blocking(KnnClient.connect(profile, account))
 
 
 def one_profile(like: list[str] | None, file: Path | None, no_likes: bool) -> list[str]:

@@ -12,7 +12,7 @@ from halfsight.crypto.keys import SecretKeys, digest
 from halfsight.crypto.sealing import seal, unseal
 from halfsight.errors import IntegrityError, InvalidInputError, LimitError
 from halfsight.knn.profile import join_label, split_query, split_row
-from halfsight.knn.shape import Method, check_k
+from halfsight.knn.shape import Method
 from halfsight.mpc.prg import SEED_BYTES
 from halfsight.wire import knn
 from halfsight.wire.link import CHUNK_BYTES
@@ -105,10 +105,8 @@ class Asking:
         self, connection: Connection, dataset: Dataset, queries: Sequence[Query]
     ) -> tuple[Request, list[int]]:
         """The request, and each query's count of items outside the catalogue."""
-        if not isinstance(self.k, Integral):
-            raise InvalidInputError(f"k must be a whole number, not {self.k!r}")
-        if not 0 <= self.k < 2**32:  # the servers judge any k that can be sent
-            check_k(self.k, dataset.rows, dataset.min_k)
+        if not isinstance(self.k, Integral) or abs(self.k) >= 2**63:  # the servers judge the rest
+            raise InvalidInputError(f"k must be a whole number up to the row count, not {self.k!r}")
         found = [dataset.positions(query.likes) for query in queries]
         halves = [split_query(dataset.shape, positions) for positions, _ in found]
         shares, seeds = map(b"".join, zip(*halves, strict=True))

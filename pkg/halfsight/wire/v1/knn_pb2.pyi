@@ -468,23 +468,70 @@ class KnnStep(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class Rehearsal(_message.Message):
+        """Classify an empty profile and drop the result, so that the correlations which a query on the
+        data set's present blocks needs are in stock.
+        """
+
+        DESCRIPTOR: _descriptor.Descriptor
+
+        DATASET_FIELD_NUMBER: _builtins.int
+        K_FIELD_NUMBER: _builtins.int
+        dataset: _builtins.str
+        k: _builtins.int
+        def __init__(
+            self,
+            *,
+            dataset: _builtins.str = ...,
+            k: _builtins.int = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["dataset", b"dataset", "k", b"k"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class WorkAhead(_message.Message):
+        """With no dealer: make one lot of correlations ahead of need."""
+
+        DESCRIPTOR: _descriptor.Descriptor
+
+        def __init__(
+            self,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     REFRESH_FIELD_NUMBER: _builtins.int
     BATCH_FIELD_NUMBER: _builtins.int
+    REHEARSAL_FIELD_NUMBER: _builtins.int
+    WORK_AHEAD_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def refresh(self) -> Global___KnnStep.Refresh: ...
     @_builtins.property
     def batch(self) -> Global___KnnStep.Batch: ...
+    @_builtins.property
+    def rehearsal(self) -> Global___KnnStep.Rehearsal: ...
+    @_builtins.property
+    def work_ahead(self) -> Global___KnnStep.WorkAhead: ...
     def __init__(
         self,
         *,
         refresh: Global___KnnStep.Refresh | None = ...,
         batch: Global___KnnStep.Batch | None = ...,
+        rehearsal: Global___KnnStep.Rehearsal | None = ...,
+        work_ahead: Global___KnnStep.WorkAhead | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["batch", b"batch", "refresh", b"refresh", "step", b"step"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["batch", b"batch", "refresh", b"refresh", "rehearsal", b"rehearsal", "step", b"step", "work_ahead", b"work_ahead"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["batch", b"batch", "refresh", b"refresh", "step", b"step"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["batch", b"batch", "refresh", b"refresh", "rehearsal", b"rehearsal", "step", b"step", "work_ahead", b"work_ahead"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_step: _TypeAlias = _typing.Literal["refresh", "batch"]  # noqa: Y015
+    _WhichOneofReturnType_step: _TypeAlias = _typing.Literal["refresh", "batch", "rehearsal", "work_ahead"]  # noqa: Y015
     _WhichOneofArgType_step: _TypeAlias = _typing.Literal["step", b"step"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_step) -> _WhichOneofReturnType_step | None: ...
 

@@ -112,7 +112,7 @@ class Batches:
             # With no batch, there was no session to run one on, and that holds for all who wait.
             for waiting in batch or self._unanswered():
                 waiting.tries += 1
-                if waiting.tries > 1 or not isinstance(error, UnavailableError):
+                if waiting.tries > 1 or not batch or not isinstance(error, UnavailableError):
                     waiting.end(error)
 
     async def _fill(self, batch: list[_Waiting], snapshot: Snapshot) -> list[bytes]:

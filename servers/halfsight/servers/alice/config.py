@@ -7,6 +7,8 @@ from halfsight.servers.knn.config import KnnSection
 
 
 class AliceSection(KnnSection):
+    # Whether to use quiet moments to stock up for the next query.
+    work_ahead: bool = True
     # Past these, requests are refused as busy.
     max_waiting_queries: PositiveInt = 1024
     max_waiting_queries_per_account: PositiveInt = 256

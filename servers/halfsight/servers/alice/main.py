@@ -27,6 +27,8 @@ async def serve(node: Node[AliceConfig]) -> AsyncIterator[None]:
         node.add(add_KnnServiceServicer_to_server, servicer)
         for work in leader.keep_warm(), batches.run(), mailbox.sweep():
             node.spawn(work)
+        if limits.work_ahead:
+            node.spawn(leader.work_ahead())
         yield
     finally:
         await front.close()

@@ -26,10 +26,18 @@ class Follower:
         snapshot = Snapshot(party, Half.SEED)
         while True:
             step = parse(KnnStep, await party.peer.receive())
-            if step.HasField("refresh"):
-                await self._refresh(snapshot, step.refresh.version)
-            else:
-                await self._classify(snapshot, step.batch)
+            match step.WhichOneof("step"):
+                case "refresh":
+                    await self._refresh(snapshot, step.refresh.version)
+                case "batch":
+                    await self._classify(snapshot, step.batch)
+                case "rehearsal":
+                    table = snapshot.table(step.rehearsal.dataset)
+                    await snapshot.rehearse(table, step.rehearsal.k)
+                case "work_ahead":
+                    await party.stock.work_ahead()
+                case _:
+                    raise ProtocolError("Alice named a step that this version of Bob lacks")
 
     async def _refresh(self, snapshot: Snapshot, version: int) -> None:
         self._back.ledger.check(version)

@@ -114,8 +114,9 @@ class Snapshot:
         self._tables = dict(sorted(self._tables.items()))
         self.version = records.version(conn)
 
-    async def mask(self) -> None:
-        """Prepare the blocks that `read` touched, each under a new mask."""
+    async def mask(self) -> Table | None:
+        """Prepare the blocks that `read` touched, each under a new mask. Returns the last table."""
+        touched = None
         while self._retired:
             self._retired.pop().release(self.party)
         for table in self._tables.values():
@@ -123,13 +124,18 @@ class Snapshot:
                 if run.block is None:
                     shares = list(run.shares.values())
                     run.block = await Block.prepare(self.party, table.dataset.shape, shares)
-                    await self.party.stock.replenish()
+                    touched = table
+        return touched
 
     async def classify(self, table: Table, queries: list[bytes], k: int, method: Method) -> bytes:
         """This server's share of each query's label."""
         blocks = [run.block for run in table.runs if run.block is not None]
         assert len(blocks) == len(table.runs), "mask() comes between read() and classify()"
         return bytes(await classify(self.party, table.dataset.shape, blocks, queries, k, method))
+
+    async def rehearse(self, table: Table, k: int) -> None:
+        nothing = bytes(table.dataset.shape.query_bytes)
+        await self.classify(table, [nothing], k, Method.SHUFFLE_SELECT)
 
     def _drop(self, name: str) -> None:
         if (table := self._tables.pop(name, None)) is not None:
