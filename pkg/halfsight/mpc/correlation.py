@@ -27,9 +27,10 @@ class Field:
     bits: int = 64
     shape: tuple[int, ...] = ()
     xor: bool = False
+    dtype: type[np.unsignedinteger[Any]] = np.uint64
 
     def draw(self, prg: Prg, count: int) -> NDArray[Any]:
-        return prg.array((count, *self.shape))
+        return prg.array((count, *self.shape), self.dtype)
 
     def packed_size(self, count: int) -> int:
         return packed_size(count * math.prod(self.shape), self.bits)

@@ -86,7 +86,7 @@ class Stock(Supply):
             for field in lot.spec.derived():
                 size = field.packed_size(lot.count)
                 data, rest = rest[:size], rest[size:]
-                derived.append(unpack(data, (lot.count, *field.shape), field.bits))
+                derived.append(unpack(data, (lot.count, *field.shape), field.bits, field.dtype))
         return free + derived
 
     async def _receive_delivery(self) -> None:

@@ -1,0 +1,1 @@
+"""The `blind` protocol: the SP and WS train the recommender on secret shares."""

@@ -1,0 +1,225 @@
+"""One step of training on shares. Both servers run it, and it opens only masked values.
+
+`twin.py` is the same step in the clear. `fixed.py` names the fraction bits of each quantity.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from halfsight.feed.blind import fixed as fx
+from halfsight.feed.blind import settings as rules
+from halfsight.feed.blind.batch import Batch, Posts
+from halfsight.feed.blind.fixed import clip, fixed, negative
+from halfsight.feed.blind.layout import BLOCK, GROUP, SLOTS, WEIGHT_BITS
+from halfsight.feed.blind.settings import Settings
+from halfsight.feed.features import FEATURES
+from halfsight.feed.history import PASSED
+from halfsight.mpc.dealt import DealtParty
+from halfsight.mpc.narrow import NARROW_BITS, Narrow, narrowed, widened
+from halfsight.mpc.prg import Prg, new_seed
+from halfsight.mpc.products import ProductMasks, Products
+from halfsight.mpc.ring import Ring
+from halfsight.mpc.routing import GATHER, SCATTER
+from halfsight.mpc.squares import SquareMasks, sums_of_squares
+
+# Subscripts: users, dimensions, rows; blocks, posts a block, features.
+ROW_SCORES = "people", "table", "ud,dr->ur"
+_FEATURE_SCORES = "features", "weights", "bpf,f->bp"
+_BY_USER = "by_row", "table", "ur,dr->ud"
+_BY_TABLE = "moves", "by_row", "ud,ur->dr"
+_BY_FEATURE = "coefficients", "features", "bp,bpf->bf"
+
+VOTE = 16
+"""Fraction bits of a user's validation vote."""
+_PART = fx.SCORE - WEIGHT_BITS  # of a post's words, publisher or features before weighting
+_ERROR = fx.SCORE + 2  # ê is a clipped margin over 4
+_SCALE = 12  # of public factors that depend on a user's number of groups
+_GAIN = 2
+_GAINED = fx.COEFFICIENT + _GAIN
+
+
+@dataclass(repr=False)
+class Model:
+    """One server's shares of P, Qᵀ, the feature weights and α, finer than a step reads them."""
+
+    people: Ring
+    table: Narrow
+    weights: Ring
+    alpha: Ring
+
+    @classmethod
+    def fresh(cls, party: DealtParty, users: int, rows: int, settings: Settings) -> Self:
+        """Each server draws its own part of P, so that neither knows where the run starts."""
+        spread = fixed(rules.START_SPREAD, fx.SUM)
+        people = Prg(new_seed()).array((users, settings.dimensions)) % (2 * spread) - spread
+        people[:, 0] = party.public(fixed(rules.COMMON, fx.SUM))
+        alpha = rules.START_ALPHA if settings.alpha is None else settings.alpha
+        table = np.zeros((settings.dimensions, rows), np.uint32)
+        return cls(
+            people, table, np.zeros(FEATURES, np.uint64), party.public(fixed([alpha], fx.SUM))
+        )
+
+    async def read_people(self, party: DealtParty, users: slice) -> Ring:
+        return await party.truncate(self.people[users], fx.SUM - fx.USER)
+
+    async def read_table(self, party: DealtParty) -> Narrow:
+        return narrowed(await widened(party, self.table, fx.TABLE_SUM - fx.TABLE, NARROW_BITS))
+
+    async def read_weights(self, party: DealtParty) -> Narrow:
+        return narrowed(await party.truncate(self.weights, fx.SUM - fx.FEATURE_WEIGHT))
+
+    async def read_alpha(self, party: DealtParty) -> Ring:
+        return await party.truncate(self.alpha, fx.SUM - fx.ALPHA)
+
+
+@dataclass(frozen=True, repr=False)
+class _Forward:
+    """What the model was, and what it made of the batch."""
+
+    products: Products
+    people: Ring
+    table: Narrow
+    slot_weights: Ring
+    """Of each post's words, then of its publisher."""
+    publishers: Ring
+    margins: Ring
+    """As (blocks, groups a block, pairs a group)."""
+
+
+class Step:
+    """One visit to a batch. Making it orders its large masks, so make it ahead of its turn."""
+
+    def __init__(
+        self, party: DealtParty, batch: Batch, posts: Posts, settings: Settings, *, learns: bool
+    ) -> None:
+        self._party, self._batch, self._posts, self._settings = party, batch, posts, settings
+        blocks = len(posts.features)
+        sizes = len(batch.halves), settings.dimensions, batch.rows, blocks, BLOCK * GROUP, FEATURES
+        backward = (_BY_USER, _BY_TABLE, _BY_FEATURE) if learns else ()
+        self._product_masks = ProductMasks(
+            (ROW_SCORES, _FEATURE_SCORES, *backward), tuple(zip("udrbpf", sizes, strict=True))
+        )
+        self._square_masks = SquareMasks(tuple(h.layout.extent.picks for h in batch.halves))
+        party.stock.expect(self._product_masks)
+        self._routing = batch.route(party, GATHER + SCATTER if learns else GATHER)
+        if learns:
+            party.stock.expect(self._square_masks)
+
+    async def judge(self, model: Model) -> Ring:
+        """Shares of the sum of the users' votes on all their groups."""
+        return await self._votes((await self._forward(model)).margins)
+
+    async def learn(self, model: Model, *, last: bool) -> Ring:
+        """Update the model. Returns shares of the sum of the users' validation votes.
+
+        Held-out groups move α alone, until the last epoch learns from them as from the rest.
+        """
+        party, groups = self._party, self._batch.groups
+        forward = await self._forward(model)
+        votes = await self._votes(forward.margins[:, -1:])
+        two = fixed(2, fx.SCORE)
+        errors = await clip(party, party.public(two) - forward.margins, 0, 2 * two)
+        pulls = np.concatenate([errors.sum(2, keepdims=True), -errors], axis=2)
+
+        scales = np.repeat(fixed(groups**-0.5, _SCALE), groups).reshape(-1, BLOCK, 1)
+        if not last:
+            scales[:, -1] = 0
+            if self._settings.alpha is None:
+                await self._tune_alpha(model, pulls[:, -1], forward.publishers[:, -1])
+        await self._descend(model, forward, (pulls * scales).ravel())
+        return votes
+
+    async def _forward(self, model: Model) -> _Forward:
+        party, posts = self._party, self._posts
+        people = await model.read_people(party, self._batch.users)
+        table, alpha = await model.read_table(party), await model.read_alpha(party)
+        weights = await model.read_weights(party)
+        products = await Products.take(party, self._product_masks)
+        await products.open(
+            people=narrowed(people), table=table, features=posts.features, weights=weights
+        )
+        slots = (await self._routing.gather(await products.multiply(ROW_SCORES))).reshape(-1, SLOTS)
+        features = (await products.multiply(_FEATURE_SCORES)).ravel()
+        parts = np.stack([slots[:, :-1].sum(1, dtype=np.uint32), slots[:, -1], features])
+        wide = await widened(party, parts, fx.SCORE - _PART)
+
+        slot_weights = np.stack(np.broadcast_arrays(posts.weights, alpha))
+        scores = (await party.product(wide[:2], slot_weights)).sum(0) + (wide[2] << WEIGHT_BITS)
+        scores, publishers = (x.reshape(-1, BLOCK, GROUP) for x in (scores, wide[1]))
+        margins = scores[..., :1] - scores[..., 1:]
+        return _Forward(products, people, table, slot_weights, publishers, margins)
+
+    async def _votes(self, margins: Ring) -> Ring:
+        """A pair in the right order counts 1, one in the wrong order -1, and padding nothing.
+
+        Each user's pairs are averaged, so that no bundle has more than one vote.
+        """
+        party, batch = self._party, self._batch
+        room = party.public(fixed(rules.MAX_MARGIN, fx.SCORE)) - margins
+        right, wrong, wild = await negative(party, np.stack([-margins, margins, room]))
+        pairs = batch.groups // BLOCK * margins[0].size
+        votes: Ring = batch.by_user((right - wrong - 2 * wild).sum((1, 2))) * fixed(1 / pairs, VOTE)
+        return votes.sum(keepdims=True)
+
+    async def _tune_alpha(self, model: Model, pulls: Ring, publishers: Ring) -> None:
+        """Move α along its gradient on held-out groups, where a memorised publisher is no help."""
+        party, batch, half = self._party, self._batch, fx.SUM // 2
+        sums = batch.by_user((await party.product(pulls, publishers)).sum(1))
+        means = sums * fixed(BLOCK / (batch.groups * PASSED), _SCALE)
+        means = await party.truncate(means, _ERROR + _PART + _SCALE - half)
+        limited = await clip(party, means, *fixed([-rules.ALPHA_PULL, rules.ALPHA_PULL], half))
+        moved = model.alpha + limited.sum(keepdims=True) * fixed(rules.ALPHA_RATE / len(sums), half)
+        model.alpha = await clip(party, moved, 0, fixed(rules.MAX_ALPHA, fx.SUM))
+
+    async def _descend(self, model: Model, forward: _Forward, coefficients: Ring) -> None:
+        party, batch, products = self._party, self._batch, forward.products
+        weighted = await party.product(coefficients, forward.slot_weights)
+        weighted = np.vstack([weighted, coefficients << WEIGHT_BITS])
+        shift = _ERROR + _SCALE + WEIGHT_BITS - fx.COEFFICIENT
+        words, publishers, plain = narrowed(await party.truncate(weighted, shift, to=NARROW_BITS))
+        by_slot = np.repeat(words[:, None], SLOTS, axis=1)
+        by_slot[:, -1] = publishers
+        by_pick = await self._routing.sum_slots(by_slot.ravel())
+        squares = await sums_of_squares(party, self._square_masks, by_pick)
+
+        by_row = await self._routing.to_rows(by_pick)
+        await products.open(by_row=by_row, coefficients=plain.reshape(-1, BLOCK * GROUP))
+        by_feature = batch.by_user(await products.multiply(_BY_FEATURE))
+        features = await widened(party, by_feature, fx.FEATURE)
+        users = await widened(party, await products.multiply(_BY_USER), fx.TABLE)
+        gains = await self._gains(squares, features, forward.people)
+
+        # Scaling a user's vector here does what scaling their whole row of C would.
+        gained = await party.product(gains[:, None], np.hstack([features, users, forward.people]))
+        features, users, people = np.hsplit(gained, [FEATURES, FEATURES + users.shape[1]])
+        rate, decay = self._settings.rate, self._settings.decay
+        fine = fx.SUM - _GAINED
+        moves = await party.truncate(
+            people * fixed(rate, fine), fx.USER + _GAIN + fine - fx.USER_STEP, to=NARROW_BITS
+        )
+        await products.open(moves=narrowed(moves))
+        model.table += await products.multiply(_BY_TABLE)
+        if batch.users.start == 0:
+            model.table -= forward.table * narrowed(fixed(decay, fx.TABLE_SUM - fx.TABLE))
+        change = users * fixed(rate, fine) - forward.people * fixed(decay, fx.SUM - fx.USER)
+        model.people[batch.users, 1:] += change[:, 1:]
+        model.weights += features.sum(0) * fixed(rate * rules.FEATURE_RATE / len(gains), fine)
+
+    async def _gains(self, row_squares: Ring, by_feature: Ring, people: Ring) -> Ring:
+        """Shares of the quarters of each user's gradient that count: 4, 2, 1 or none.
+
+        The norm cannot wrap. A bundle's coefficients add up to less than 2**12 in size, as ê is
+        clipped and weights are fractions, and no route counts a slot twice in one row. So each
+        of its 2**15 picks at most has a square below 2**44, fraction bits included.
+        """
+        party = self._party
+        both = np.hstack([by_feature, people])
+        squares = await party.product(both, both)
+        gradients = row_squares + squares[:, :FEATURES].sum(1)
+        bounds = fixed(np.square(rules.GRADIENT_BOUNDS), 2 * fx.COEFFICIENT)
+        own = squares[:, FEATURES:].sum(1) - party.public(fixed(rules.USER_BOUND**2, 2 * fx.USER))
+        excess = np.vstack([gradients - party.public(bounds)[:, None], own])
+        first, second, third, sound = await negative(party, excess, 64)
+        return await party.product(2 * first + second + third, sound)

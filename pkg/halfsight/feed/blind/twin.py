@@ -1,0 +1,108 @@
+"""The `blind` model trained in the clear, in floating point: what the protocol must track."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from halfsight.feed.blind import settings as rules
+from halfsight.feed.blind.bundle import Sample
+from halfsight.feed.blind.layout import BLOCK, GROUP, MIN_ROWS, SLOTS, WEIGHT_BITS
+from halfsight.feed.blind.settings import Settings
+from halfsight.feed.features import FEATURE_STEP, FEATURES
+from halfsight.feed.history import PASSED, Group
+from halfsight.feed.ranker import RowPrior
+from halfsight.mpc.routes import EMPTY
+
+Floats = NDArray[np.float64]
+
+
+@dataclass(repr=False)
+class Model:
+    """P, Q, the feature weights and α, with each epoch's validation score."""
+
+    people: Floats
+    table: Floats
+    weights: Floats
+    alpha: float
+    scores: list[float] = field(default_factory=list)
+
+    def prior(self, user: int | None) -> RowPrior:
+        """What the user of this bundle is given, or with None a user who has no bundle."""
+        scores = rules.COMMON * self.table[:, 0] if user is None else self.table @ self.people[user]
+        return RowPrior(scores, self.weights, self.alpha)
+
+
+def train(
+    histories: Sequence[Sequence[Group]], settings: Settings | None = None, rows: int = MIN_ROWS
+) -> Model:
+    """Train on each user's groups."""
+    settings = settings or Settings()
+    shape = 2, len(histories), settings.dimensions
+    start = np.random.default_rng().uniform(-rules.START_SPREAD, rules.START_SPREAD, shape).sum(0)
+    return fit([Sample.of(groups, rows) for groups in histories], settings, start)
+
+
+def fit(samples: Sequence[Sample], settings: Settings, start: Floats) -> Model:
+    """Train from these users' vectors."""
+    rows = samples[0].layout.rows
+    alpha = rules.START_ALPHA if settings.alpha is None else settings.alpha
+    model = Model(start.copy(), np.zeros((rows, settings.dimensions)), np.zeros(FEATURES), alpha)
+    model.people[:, 0] = rules.COMMON
+    last = False
+    while not last:
+        last = settings.is_last(model.scores)
+        votes = (_step(model, samples, at, settings, last) for at in rules.steps(len(samples)))
+        model.scores.append(sum(votes) / len(samples))
+    touched = [np.unique(sample.reads[sample.reads != EMPTY]) for sample in samples]
+    model.table[np.bincount(np.concatenate(touched), minlength=rows) < rules.MIN_SUPPORT] = 0
+    return model
+
+
+def _step(
+    model: Model, samples: Sequence[Sample], users: slice, settings: Settings, last: bool
+) -> float:
+    """Learn from these users, and return the sum of their validation votes."""
+    people = model.people[users].copy()
+    parts = [
+        _gradient(model, sample, scores, last)
+        for sample, scores in zip(samples[users], people @ model.table.T, strict=True)
+    ]
+    by_row, by_feature, pulls, votes = map(np.array, zip(*parts, strict=True))
+    norms = np.sqrt(np.square(by_row).sum(1) + np.square(by_feature).sum(1))
+    gains = np.array([1, 1 / 2, 1 / 4, 0])[np.searchsorted(rules.GRADIENT_BOUNDS, norms, "right")]
+    gains *= settings.rate * (np.linalg.norm(people, axis=1) < rules.USER_BOUND)
+    by_row *= gains[:, None]
+
+    model.people[users, 1:] += (by_row @ model.table - settings.decay * people)[:, 1:]
+    model.table += by_row.T @ people - (users.start == 0) * settings.decay * model.table
+    model.weights += rules.FEATURE_RATE * gains @ by_feature / len(people)
+    if settings.alpha is None and not last:
+        pull = pulls.clip(-rules.ALPHA_PULL, rules.ALPHA_PULL).mean()
+        model.alpha = float(np.clip(model.alpha + rules.ALPHA_RATE * pull, 0, rules.MAX_ALPHA))
+    return float(votes.sum())
+
+
+def _gradient(
+    model: Model, sample: Sample, scores: Floats, last: bool
+) -> tuple[Floats, Floats, float, float]:
+    """One user's gradient by row, by feature and by α, and their validation vote."""
+    groups, rows = sample.layout.groups, sample.layout.rows
+    held = np.arange(groups) % BLOCK == BLOCK - 1
+    read = np.append(scores, 0)[sample.reads]
+    slot_weights = np.repeat(sample.weights[:, None] / 2**WEIGHT_BITS, SLOTS, axis=1)
+    slot_weights[:, -1] = model.alpha
+    features = sample.features * FEATURE_STEP
+
+    posts = ((read * slot_weights).sum(1) + features @ model.weights).reshape(groups, GROUP)
+    margins = posts[:, :1] - posts[:, 1:]
+    errors = np.clip(1 / 2 - margins / 4, 0, 1)
+    pulls = np.hstack([errors.sum(1, keepdims=True), -errors])
+    coefficients = (pulls * (~held | last)[:, None]).ravel() / np.sqrt(groups)
+    by_slot = coefficients[:, None] * slot_weights
+    by_row = np.bincount(sample.reads.ravel() - EMPTY, by_slot.ravel(), rows + 1)[1:]
+
+    by_alpha = (pulls * read[:, -1].reshape(groups, GROUP))[held].sum() / (held.sum() * PASSED)
+    votes = np.where(margins > rules.MAX_MARGIN, -1, np.sign(margins))[held]
+    return by_row.astype(np.float64), coefficients @ features, by_alpha, votes.mean()
