@@ -31,6 +31,7 @@ MOUNTS: list[Mount] = [
     Mount("halfsight.cli.knn_profiles", "knn"),
     Mount("halfsight.cli.knn_labels", "knn"),
     Mount("halfsight.cli.knn_evaluate", "knn"),
+    Mount("halfsight.cli.bench", "bench"),
     Mount("halfsight.cli.admin", "admin"),
     Mount("halfsight.cli.stores"),
 ]
