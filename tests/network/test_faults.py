@@ -2,7 +2,8 @@
 
 import asyncio
 import os
-from contextlib import aclosing
+import sqlite3
+from contextlib import aclosing, closing
 
 import pytest
 
@@ -267,3 +268,31 @@ async def test_a_killed_sp_keeps_everything_and_live_timelines_carry_on(town):
         await ana.post("three")
         assert [(await asyncio.wait_for(anext(live), 20)).text for _ in "ab"] == ["two", "three"]
     assert await texts(bo) == ["three", "two", "one"]
+
+
+async def test_after_a_restore_the_devices_remove_again_and_miss_nothing(town, tmp_path):
+    ana, bo, cy = await town.people("ana", "bo", "cy")
+    await follows(bo, ana)
+    await follows(cy, ana, bo)
+    regretted, kept = await ana.post_many(["regretted", "kept"])
+    await bo.sync()
+    await bo.repost(kept)
+    town.sql("VACUUM INTO ?", str(tmp_path / "backup"))
+    await ana.delete_post(regretted)
+    await bo.undo_repost(kept)
+    await ana.post_many(["lost"] * 5)
+    await cy.ranked()
+
+    town.deployment.stop("sp")
+    with (
+        closing(sqlite3.connect(tmp_path / "backup")) as backup,
+        closing(sqlite3.connect(town.deployment.folder("sp") / "sp.db")) as store,
+    ):
+        backup.backup(store)
+    await asyncio.to_thread(town.deployment.start, "sp")
+    await ana.post("after the restore")
+    await ana.sync()
+    await bo.sync()
+    assert await texts(cy) == ["after the restore", "kept"]
+    await ana.post("later still")
+    assert len((await cy.ranked()).posts) == 2

@@ -1,6 +1,6 @@
 """One account's view of the private feed."""
 
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Sequence
+from collections.abc import AsyncGenerator, Callable, Iterable
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +14,7 @@ from halfsight.clients.feed.network import Network, in_batches, spelled
 from halfsight.clients.feed.pins import Pins
 from halfsight.clients.feed.reader import Reader, check_limit
 from halfsight.clients.feed.recommender import Recommender
+from halfsight.clients.feed.removals import Removals
 from halfsight.clients.feed.training import protocol_module
 from halfsight.clients.feed.values import Contact, Draft, OutsidePost, Page, Post, Refusal
 from halfsight.clients.feed.visits import FIRST_PAGE, Visits
@@ -21,7 +22,6 @@ from halfsight.crypto.posts import sign_repost
 from halfsight.errors import HalfsightError, NotFoundError
 from halfsight.wire.profile import Job
 from halfsight.wire.v1 import network_pb2 as pb
-from halfsight.wire.v1.access_pb2 import Done, SignedRequest
 
 
 class FeedClient(Client):
@@ -46,7 +46,8 @@ class FeedClient(Client):
         self._pins = Pins(self._device)
         self._inbox = Inbox(self._device, self._pins, self.account.keys)
         self._author = Author(self._network, self._device, self._pins)
-        self._reader = Reader(self._network, self._device, self._inbox)
+        self._removals = Removals(self._network, self._device)
+        self._reader = Reader(self._network, self._device, self._inbox, self._removals)
 
     async def close(self) -> None:
         self._device.close()
@@ -62,9 +63,8 @@ class FeedClient(Client):
         """Ask to follow these accounts, and pin their keys."""
         ties: list[pb.Tie] = []
         for batch in in_batches(spelled(names)):
-            ties += (
-                await self._network.call(self._stub.Follow, "follow", pb.Names(names=batch))
-            ).ties
+            await self._network.call(self._stub.Follow, "follow", pb.Names(names=batch))
+            ties += await self._network.following(batch)
         return self._pins.contacts(ties)
 
     async def unfollow(self, *names: str) -> None:
@@ -126,7 +126,7 @@ class FeedClient(Client):
 
     async def delete_post(self, *ids: str) -> None:
         """Remove posts, and all reposts of them. Followers' devices drop them when they sync."""
-        await self._undo(self._stub.DeletePosts, "delete", "written", ids)
+        await self._removals.remove("written", ids)
 
     async def repost(self, *ids: str) -> None:
         """Show delivered posts to those followers who may already read their authors."""
@@ -143,9 +143,10 @@ class FeedClient(Client):
             await self._network.call(self._stub.Repost, "repost", reposts)
             with self._device.write() as db:
                 db.executemany("INSERT OR IGNORE INTO reposted VALUES (?)", zip(batch))
+                db.executemany("DELETE FROM removed WHERE id = ?", zip(batch))
 
     async def undo_repost(self, *ids: str) -> None:
-        await self._undo(self._stub.UndoReposts, "unrepost", "reposted", ids)
+        await self._removals.remove("reposted", ids)
 
     # Timelines
 
@@ -257,20 +258,3 @@ class FeedClient(Client):
 
     async def _anything_lost(self) -> bool:
         return bool((await self.status()).lost)
-
-    async def _undo(
-        self,
-        method: Callable[[SignedRequest], Awaitable[Done]],
-        purpose: str,
-        table: str,
-        ids: Sequence[str],
-    ) -> None:
-        for batch in in_batches(resolve(self._device, table, ids)):
-            # What the device knows of and the SP does not was removed already, by a call whose
-            # reply was lost or with its author's account. It must still leave the device.
-            with self._device.read() as db:
-                query = f"SELECT 1 FROM {table} WHERE id = ?"
-                known = all(db.execute(query, (post,)).fetchone() for post in batch)
-            await self._network.call(method, purpose, pb.PostIds(ids=batch, if_present=known))
-            with self._device.write(scrub=True) as db:
-                db.executemany(f"DELETE FROM {table} WHERE id = ?", zip(batch))

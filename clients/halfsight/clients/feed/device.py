@@ -28,6 +28,7 @@ CREATE INDEX received_in_order ON received (position, unread, id);
 CREATE TABLE elsewhere (id BLOB PRIMARY KEY, author TEXT, time REAL, text TEXT, liked INTEGER);
 CREATE TABLE written (id BLOB NOT NULL UNIQUE, time_ms INTEGER, text TEXT);
 CREATE TABLE reposted (id BLOB NOT NULL UNIQUE);
+CREATE TABLE removed (id BLOB PRIMARY KEY, source TEXT, serial INTEGER);
 CREATE TABLE ranking (place INTEGER PRIMARY KEY, visit INTEGER, id BLOB, score REAL)
 """
 _PRAGMAS = "PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON"

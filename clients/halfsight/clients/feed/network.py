@@ -26,8 +26,8 @@ class Network:
         request = self.connection.sign(f"network.{purpose}", front=message.SerializeToString())
         return await self.connection.call(method, request)
 
-    async def following(self) -> Sequence[pb.Tie]:
-        return (await self.call(self.stub.ListFollowing, "following", pb.Names())).ties
+    async def following(self, only: Sequence[str] = ()) -> Sequence[pb.Tie]:
+        return (await self.call(self.stub.ListFollowing, "following", pb.Names(names=only))).ties
 
     async def audience(self, *, followers: bool = False, requests: bool = False) -> pb.Audience:
         query = pb.AudienceQuery(followers=followers, requests=requests)

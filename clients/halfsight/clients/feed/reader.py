@@ -8,6 +8,7 @@ from contextlib import aclosing
 from halfsight.clients.feed.device import Device
 from halfsight.clients.feed.inbox import KEPT, Inbox
 from halfsight.clients.feed.network import Network
+from halfsight.clients.feed.removals import Removals
 from halfsight.clients.feed.values import Page, Post, Refusal
 from halfsight.errors import InvalidInputError, LimitError, ProtocolError, UnavailableError
 from halfsight.wire.network import MAX_PAGE
@@ -18,7 +19,8 @@ _RECONNECT_SECONDS = 0.25
 
 
 class Reader:
-    def __init__(self, network: Network, device: Device, inbox: Inbox) -> None:
+    def __init__(self, network: Network, device: Device, inbox: Inbox, removals: Removals) -> None:
+        self._removals = removals
         self._network = network
         self._device = device
         self._inbox = inbox
@@ -27,7 +29,7 @@ class Reader:
         """Fetch what is new, newest first, so that a long absence costs no more than is kept."""
         after = self._device.number("synced")
         first = page = await self._fetch(MAX_PAGE, after=after)
-        if first.head < after or first.following_version != self._device.number("following"):
+        if first.following_version != self._device.number("following"):
             await self._rejoin(first, refetch=after > 0)
         fetched = len(page.deliveries)
         while page.next and fetched < KEPT:
@@ -35,8 +37,7 @@ class Reader:
             fetched += len(page.deliveries)
         if fetched:
             self._inbox.trim()
-        # Set, not raised: an SP that was restored from a backup gives out old positions again.
-        self._device.put("synced", b"%d" % first.head)
+        self._device.raise_to("synced", first.head)
         return first.head
 
     async def page(self, limit: int, cursor: str | None) -> Page:
@@ -65,7 +66,7 @@ class Reader:
                             on_refusal(refusal)
                         for post in posts:
                             yield post
-                        after = page.next or page.head
+                        after = max(after, page.next or page.head)
             except UnavailableError:
                 lost_at = lost_at or time.monotonic()
                 if time.monotonic() - lost_at >= patience_s:
@@ -77,6 +78,7 @@ class Reader:
         if before and page.next >= before:
             raise ProtocolError("the SP's pages do not advance")
         self._inbox.store(page)
+        await self._removals.repeat_after(page.last_removal)
         return page
 
     async def _rejoin(self, seen: TimelinePage, *, refetch: bool) -> None:

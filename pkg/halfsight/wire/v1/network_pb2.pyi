@@ -44,8 +44,11 @@ class PostIds(_message.Message):
 
     IDS_FIELD_NUMBER: _builtins.int
     IF_PRESENT_FIELD_NUMBER: _builtins.int
+    SERIAL_FIELD_NUMBER: _builtins.int
     if_present: _builtins.bool
     """Pass over an id that names nothing, instead of refusing the call."""
+    serial: _builtins.int
+    """Rises with each of the account's removals. See TimelinePage.last_removal."""
     @_builtins.property
     def ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
         """16 bytes each."""
@@ -55,10 +58,11 @@ class PostIds(_message.Message):
         *,
         ids: _abc.Iterable[_builtins.bytes] | None = ...,
         if_present: _builtins.bool = ...,
+        serial: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["ids", b"ids", "if_present", b"if_present"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ids", b"ids", "if_present", b"if_present", "serial", b"serial"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -478,12 +482,17 @@ class TimelinePage(_message.Message):
     NEXT_FIELD_NUMBER: _builtins.int
     HEAD_FIELD_NUMBER: _builtins.int
     FOLLOWING_VERSION_FIELD_NUMBER: _builtins.int
+    LAST_REMOVAL_FIELD_NUMBER: _builtins.int
     next: _builtins.int
     """The last position in this page if another page follows, or else 0."""
     head: _builtins.int
     """The newest position in the network when the page was read."""
     following_version: _builtins.int
     """Changes whenever the set of accounts that the reader follows does."""
+    last_removal: _builtins.int
+    """The highest serial of the reader's own removals. If the device has made later ones, the SP
+    was restored from a backup, and the device repeats them.
+    """
     @_builtins.property
     def deliveries(self) -> _containers.RepeatedCompositeFieldContainer[Global___Delivery]: ...
     @_builtins.property
@@ -508,10 +517,11 @@ class TimelinePage(_message.Message):
         next: _builtins.int = ...,
         head: _builtins.int = ...,
         following_version: _builtins.int = ...,
+        last_removal: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["accounts", b"accounts", "deleted", b"deleted", "deliveries", b"deliveries", "following_version", b"following_version", "head", b"head", "keys", b"keys", "next", b"next"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["accounts", b"accounts", "deleted", b"deleted", "deliveries", b"deliveries", "following_version", b"following_version", "head", b"head", "keys", b"keys", "last_removal", b"last_removal", "next", b"next"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -40,7 +40,7 @@ class NetworkServiceStub:
         self.Follow = channel.unary_unary(
                 '/halfsight.wire.v1.NetworkService/Follow',
                 request_serializer=halfsight_dot_wire_dot_v1_dot_access__pb2.SignedRequest.SerializeToString,
-                response_deserializer=halfsight_dot_wire_dot_v1_dot_network__pb2.Ties.FromString,
+                response_deserializer=halfsight_dot_wire_dot_v1_dot_access__pb2.Done.FromString,
                 _registered_method=True)
         self.Unfollow = channel.unary_unary(
                 '/halfsight.wire.v1.NetworkService/Unfollow',
@@ -110,7 +110,7 @@ class NetworkServiceServicer:
     """
 
     def Follow(self, request, context):
-        """"network.follow", Names: ask to follow these accounts. Returns them.
+        """"network.follow", Names: ask to follow these accounts.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -124,7 +124,7 @@ class NetworkServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ListFollowing(self, request, context):
-        """"network.following": whom the caller follows or has asked to follow.
+        """"network.following", Names: whom the caller follows or has asked to, among these if any.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -207,7 +207,7 @@ def add_NetworkServiceServicer_to_server(servicer, server):
             'Follow': grpc.unary_unary_rpc_method_handler(
                     servicer.Follow,
                     request_deserializer=halfsight_dot_wire_dot_v1_dot_access__pb2.SignedRequest.FromString,
-                    response_serializer=halfsight_dot_wire_dot_v1_dot_network__pb2.Ties.SerializeToString,
+                    response_serializer=halfsight_dot_wire_dot_v1_dot_access__pb2.Done.SerializeToString,
             ),
             'Unfollow': grpc.unary_unary_rpc_method_handler(
                     servicer.Unfollow,
@@ -298,7 +298,7 @@ class NetworkService:
             target,
             '/halfsight.wire.v1.NetworkService/Follow',
             halfsight_dot_wire_dot_v1_dot_access__pb2.SignedRequest.SerializeToString,
-            halfsight_dot_wire_dot_v1_dot_network__pb2.Ties.FromString,
+            halfsight_dot_wire_dot_v1_dot_access__pb2.Done.FromString,
             options,
             channel_credentials,
             insecure,

@@ -36,12 +36,12 @@ class NetworkServiceStub:
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> NetworkServiceAsyncStub: ...
-    Follow: _grpc.UnaryUnaryMultiCallable[_access_pb2.SignedRequest, _network_pb2.Ties]
-    """"network.follow", Names: ask to follow these accounts. Returns them."""
+    Follow: _grpc.UnaryUnaryMultiCallable[_access_pb2.SignedRequest, _access_pb2.Done]
+    """"network.follow", Names: ask to follow these accounts."""
     Unfollow: _grpc.UnaryUnaryMultiCallable[_access_pb2.SignedRequest, _access_pb2.Done]
     """"network.unfollow", Names: stop following, or take back a request."""
     ListFollowing: _grpc.UnaryUnaryMultiCallable[_access_pb2.SignedRequest, _network_pb2.Ties]
-    """"network.following": whom the caller follows or has asked to follow."""
+    """"network.following", Names: whom the caller follows or has asked to, among these if any."""
     GetAudience: _grpc.UnaryUnaryMultiCallable[_access_pb2.SignedRequest, _network_pb2.Audience]
     """"network.audience", AudienceQuery: the caller's epoch, followers and waiting requests."""
     Approve: _grpc.UnaryUnaryMultiCallable[_access_pb2.SignedRequest, _access_pb2.Done]
@@ -72,12 +72,12 @@ class NetworkServiceAsyncStub(NetworkServiceStub):
     """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
-    Follow: _aio.UnaryUnaryMultiCallable[_access_pb2.SignedRequest, _network_pb2.Ties]  # type: ignore[assignment]
-    """"network.follow", Names: ask to follow these accounts. Returns them."""
+    Follow: _aio.UnaryUnaryMultiCallable[_access_pb2.SignedRequest, _access_pb2.Done]  # type: ignore[assignment]
+    """"network.follow", Names: ask to follow these accounts."""
     Unfollow: _aio.UnaryUnaryMultiCallable[_access_pb2.SignedRequest, _access_pb2.Done]  # type: ignore[assignment]
     """"network.unfollow", Names: stop following, or take back a request."""
     ListFollowing: _aio.UnaryUnaryMultiCallable[_access_pb2.SignedRequest, _network_pb2.Ties]  # type: ignore[assignment]
-    """"network.following": whom the caller follows or has asked to follow."""
+    """"network.following", Names: whom the caller follows or has asked to, among these if any."""
     GetAudience: _aio.UnaryUnaryMultiCallable[_access_pb2.SignedRequest, _network_pb2.Audience]  # type: ignore[assignment]
     """"network.audience", AudienceQuery: the caller's epoch, followers and waiting requests."""
     Approve: _aio.UnaryUnaryMultiCallable[_access_pb2.SignedRequest, _access_pb2.Done]  # type: ignore[assignment]
@@ -111,8 +111,8 @@ class NetworkServiceServicer(metaclass=_abc_1.ABCMeta):
         self,
         request: _access_pb2.SignedRequest,
         context: _ServicerContext,
-    ) -> _typing.Union[_network_pb2.Ties, _abc.Awaitable[_network_pb2.Ties]]:
-        """"network.follow", Names: ask to follow these accounts. Returns them."""
+    ) -> _typing.Union[_access_pb2.Done, _abc.Awaitable[_access_pb2.Done]]:
+        """"network.follow", Names: ask to follow these accounts."""
 
     @_abc_1.abstractmethod
     def Unfollow(
@@ -128,7 +128,7 @@ class NetworkServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _access_pb2.SignedRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_network_pb2.Ties, _abc.Awaitable[_network_pb2.Ties]]:
-        """"network.following": whom the caller follows or has asked to follow."""
+        """"network.following", Names: whom the caller follows or has asked to, among these if any."""
 
     @_abc_1.abstractmethod
     def GetAudience(

@@ -9,7 +9,7 @@ from halfsight.errors import ConflictError, InvalidInputError, LimitError, NotFo
 from halfsight.servers.common import accounts
 from halfsight.servers.common.call import Member
 from halfsight.servers.common.storage import upsert
-from halfsight.servers.sp.people import Person, check_batch, count, enter, find
+from halfsight.servers.sp.people import Person, check_batch, count, enter, find, update
 from halfsight.servers.sp.tables import follows, people, wrapped_keys
 from halfsight.wire.network import MAX_FOLLOWERS, MAX_FOLLOWING
 from halfsight.wire.v1 import network_pb2 as pb
@@ -30,8 +30,10 @@ _COUNT_FOLLOWING = sa.select(sa.func.count()).where(follows.c.follower == sa.bin
 _COUNT_AUDIENCE = sa.select(sa.func.count()).where(follows.c.followee == sa.bindparam("me"))
 
 
-def following(conn: sa.Connection, me: Person) -> pb.Ties:
-    rows = conn.execute(_FOLLOWING, {"me": me.number})
+def following(conn: sa.Connection, me: Person, only: pb.Names) -> pb.Ties:
+    check_batch(only.names, "names")
+    query = _FOLLOWING.where(people.c.name.in_(list(only.names))) if only.names else _FOLLOWING
+    rows = conn.execute(query, {"me": me.number})
     return pb.Ties(
         ties=(
             pb.Tie(name=name, keys=keys, approved=bool(voucher)) for name, keys, voucher, _ in rows
@@ -48,27 +50,20 @@ def audience(conn: sa.Connection, me: Person, query: pb.AudienceQuery) -> pb.Aud
     return found
 
 
-def follow(conn: sa.Connection, me: Person, request: pb.Names) -> pb.Ties:
+def follow(conn: sa.Connection, me: Person, request: pb.Names) -> None:
     """Ask to follow. Asking again changes nothing."""
     check_batch(request.names, "names")
-    asked = pb.Ties()
     for name in request.names:
-        member = accounts.by_name(conn, name)
-        other = enter(conn, member)
+        other = enter(conn, accounts.by_name(conn, name))
         if other.number == me.number:
             raise InvalidInputError("an account cannot follow itself")
-        edge = conn.execute(_HAS_EDGE, {"a": me.number, "b": other.number}).first()
-        if edge is None:
-            if conn.execute(_COUNT_AUDIENCE, {"me": other.number}).scalar_one() >= MAX_FOLLOWERS:
-                raise LimitError(
-                    f"{other.name} is at the limit of {MAX_FOLLOWERS:,} followers and requests"
-                )
-            conn.execute(follows.insert(), {"follower": me.number, "followee": other.number})
-        approved = edge is not None and edge.first_epoch is not None
-        asked.ties.add(name=other.name, keys=member.keys.to_bytes(), approved=approved)
+        if conn.execute(_HAS_EDGE, {"a": me.number, "b": other.number}).first():
+            continue
+        if conn.execute(_COUNT_AUDIENCE, {"me": other.number}).scalar_one() >= MAX_FOLLOWERS:
+            raise LimitError(f"{name} is at the limit of {MAX_FOLLOWERS:,} followers and requests")
+        conn.execute(follows.insert(), {"follower": me.number, "followee": other.number})
     if conn.execute(_COUNT_FOLLOWING, {"me": me.number}).scalar_one() > MAX_FOLLOWING:
         raise LimitError(f"an account may follow up to {MAX_FOLLOWING:,} others; unfollow some")
-    return asked
 
 
 def unfollow(conn: sa.Connection, me: Person, request: pb.Names) -> None:
@@ -105,16 +100,14 @@ def start_epoch(conn: sa.Connection, me: Person, new: pb.NewEpoch) -> None:
     _end(conn, [(followers[name], me.number) for name in new.removed])
     _suspend(conn, [(followers[name], me.number) for name in new.doubted])
     _grant(conn, me, new.epoch, [followers[name] for name in kept], new.grants)
-    mine = people.update().where(people.c.number == me.number)
-    conn.execute(mine.values(epoch=new.epoch, spent=False))
+    update(conn, me, epoch=new.epoch, spent=False)
 
 
 def change_keys(conn: sa.Connection, member: Member) -> None:
     """After a key reset, every follow in either direction needs approving again."""
     me = find(conn, member.id)
     _suspend(conn, _edges(conn, me))
-    mine = people.update().where(people.c.number == me.number)
-    conn.execute(mine.values(public_keys=member.keys.to_bytes(), spent=True))
+    update(conn, me, public_keys=member.keys.to_bytes(), spent=True)
 
 
 def leave(conn: sa.Connection, me: Person) -> None:

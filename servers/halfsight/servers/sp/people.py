@@ -1,5 +1,6 @@
 """Accounts as the network knows them, their running counts, and the clock."""
 
+import time
 from collections import Counter
 from collections.abc import Iterable, Sized
 from typing import NamedTuple
@@ -16,18 +17,19 @@ from halfsight.wire.network import MAX_BATCH
 class Person(NamedTuple):
     number: int
     name: str
-    epoch: int
-    spent: bool
-    following_version: int
-    followees: int
+    epoch: int = 0
+    spent: bool = False
+    following_version: int = 0
+    last_removal: int = 0
+    followees: int = 0
 
 
 _HEAD = sa.select(clock.c.position)
 _PERSON = sa.select(*(people.c[name] for name in Person._fields)).where(
     people.c.account == sa.bindparam("account")
 )
-# Positions, and so numbers, start at 1: nothing in any table belongs to this one.
-_NEWCOMER = Person(number=0, name="", epoch=0, spent=False, following_version=0, followees=0)
+# Numbers start at 1: nothing in any table belongs to this one.
+_NEWCOMER = Person(number=0, name="")
 
 
 def head(conn: sa.Connection) -> int:
@@ -36,7 +38,8 @@ def head(conn: sa.Connection) -> int:
 
 
 def take_positions(conn: sa.Connection, count: int) -> range:
-    last = head(conn)
+    """Positions keep up with the time, so that a store restored from a backup repeats none."""
+    last = max(head(conn), time.time_ns() // 1000)
     upsert(conn, clock, [{"id": 1, "position": last + count}])
     return range(last + 1, last + count + 1)
 
@@ -53,18 +56,22 @@ def enter(conn: sa.Connection, member: Member) -> Person:
         return person
     if not member.name:
         raise DeniedError("the admin key has no place in the network; register an account")
-    (number,) = take_positions(conn, 1)
+    number = (conn.scalar(sa.select(sa.func.max(people.c.number))) or 0) + 1
     row = {"account": member.id, "name": member.name, "public_keys": member.keys.to_bytes()}
     conn.execute(people.insert(), {"number": number, "spent": False, **row})
     return find(conn, member.id)
+
+
+def update(conn: sa.Connection, me: Person, **values: object) -> None:
+    conn.execute(people.update().where(people.c.number == me.number).values(values))
 
 
 def count(conn: sa.Connection, column: sa.Column[int], keys: Iterable[int], sign: int) -> None:
     """Add `sign` to a column of the row with each primary key, as often as the key occurs."""
     if steps := [{"row": key, "step": sign * times} for key, times in Counter(keys).items()]:
         (primary,) = column.table.primary_key
-        update = column.table.update().where(primary == sa.bindparam("row"))
-        conn.execute(update.values({column: column + sa.bindparam("step")}), steps)
+        row = column.table.update().where(primary == sa.bindparam("row"))
+        conn.execute(row.values({column: column + sa.bindparam("step")}), steps)
 
 
 def check_batch(items: Sized, what: str) -> None:

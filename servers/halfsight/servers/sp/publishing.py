@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from halfsight.crypto.posts import ID_BYTES, SEALED_SIZES, SIGNATURE_BYTES
 from halfsight.errors import ConflictError, InvalidInputError, LimitError, NotFoundError
 from halfsight.servers.common.storage import batches
-from halfsight.servers.sp.people import Person, check_batch, count, take_positions
+from halfsight.servers.sp.people import Person, check_batch, count, take_positions, update
 from halfsight.servers.sp.tables import entries, follows, mentions, people, posts
 from halfsight.wire.network import MAX_ATTACHMENT_BYTES, MAX_MENTIONS, MAX_TIME_MS
 from halfsight.wire.v1 import network_pb2 as pb
@@ -86,6 +86,7 @@ def delete(conn: sa.Connection, me: Person, request: pb.PostIds) -> None:
     """Remove posts with their reposts and mentions, and leave word for devices that hold them."""
     own = _all(conn, _OWN, me, request.ids, None if request.if_present else "you have no post")
     _remove(conn, me, [post.position for post in own])
+    update(conn, me, last_removal=max(me.last_removal, request.serial))
     notice = {"actor": me.number, "author": me.number}
     _insert(
         conn,
@@ -122,6 +123,7 @@ def undo_reposts(conn: sa.Connection, me: Person, request: pb.PostIds) -> None:
     missing = None if request.if_present else "you have not reposted"
     reposted = _all(conn, _REPOSTED, me, request.ids, missing)
     _unrepost(conn, me, [post.position for post in reposted])
+    update(conn, me, last_removal=max(me.last_removal, request.serial))
 
 
 def erase(conn: sa.Connection, me: Person) -> None:

@@ -28,16 +28,16 @@ class NetworkServicer(NetworkServiceServicer):
         self._watchers = watchers
         self._annotator = annotator
 
-    async def Follow(self, request: SignedRequest, context: object) -> pb.Ties:
-        return pb.Ties.FromString(await self._write(request, "follow", pb.Names, graph.follow))
+    async def Follow(self, request: SignedRequest, context: object) -> Done:
+        return await self._write(request, "follow", pb.Names, graph.follow)
 
     async def Unfollow(self, request: SignedRequest, context: object) -> Done:
-        await self._write(request, "unfollow", pb.Names, graph.unfollow, scrub=True)
-        return Done()
+        return await self._write(request, "unfollow", pb.Names, graph.unfollow, scrub=True)
 
     async def ListFollowing(self, request: SignedRequest, context: object) -> pb.Ties:
         call = await self._front.authenticate(request, "network.following")
-        return await self._read(call, graph.following)
+        only = parse(pb.Names, call.part)
+        return await self._read(call, lambda conn, me: graph.following(conn, me, only))
 
     async def GetAudience(self, request: SignedRequest, context: object) -> pb.Audience:
         call = await self._front.authenticate(request, "network.audience")
@@ -45,32 +45,27 @@ class NetworkServicer(NetworkServiceServicer):
         return await self._read(call, lambda conn, me: graph.audience(conn, me, query))
 
     async def Approve(self, request: SignedRequest, context: object) -> Done:
-        await self._write(request, "approve", pb.Approval, graph.approve)
-        return Done()
+        return await self._write(request, "approve", pb.Approval, graph.approve)
 
     async def Reject(self, request: SignedRequest, context: object) -> Done:
-        await self._write(request, "reject", pb.Names, graph.reject, scrub=True)
-        return Done()
+        return await self._write(request, "reject", pb.Names, graph.reject, scrub=True)
 
     async def StartEpoch(self, request: SignedRequest, context: object) -> Done:
-        await self._write(request, "epoch", pb.NewEpoch, graph.start_epoch, scrub=True)
-        return Done()
+        return await self._write(request, "epoch", pb.NewEpoch, graph.start_epoch, scrub=True)
 
     async def Publish(self, request: SignedRequest, context: object) -> Done:
-        await self._write(request, "publish", pb.Publication, publishing.publish)
-        return Done()
+        return await self._write(request, "publish", pb.Publication, publishing.publish)
 
     async def DeletePosts(self, request: SignedRequest, context: object) -> Done:
-        await self._write(request, "delete", pb.PostIds, publishing.delete, scrub=True)
-        return Done()
+        return await self._write(request, "delete", pb.PostIds, publishing.delete, scrub=True)
 
     async def Repost(self, request: SignedRequest, context: object) -> Done:
-        await self._write(request, "repost", pb.Reposts, publishing.repost)
-        return Done()
+        return await self._write(request, "repost", pb.Reposts, publishing.repost)
 
     async def UndoReposts(self, request: SignedRequest, context: object) -> Done:
-        await self._write(request, "unrepost", pb.PostIds, publishing.undo_reposts, scrub=True)
-        return Done()
+        return await self._write(
+            request, "unrepost", pb.PostIds, publishing.undo_reposts, scrub=True
+        )
 
     async def ReadTimeline(self, request: SignedRequest, context: object) -> pb.TimelinePage:
         call = await self._front.authenticate(request, "network.timeline")
@@ -116,20 +111,20 @@ class NetworkServicer(NetworkServiceServicer):
         request: SignedRequest,
         purpose: str,
         kind: type[M],
-        work: Callable[[sa.Connection, Person, M], Message | None],
+        work: Callable[[sa.Connection, Person, M], None],
         *,
         scrub: bool = False,
-    ) -> bytes:
+    ) -> Done:
         call = await self._front.authenticate(request, f"network.{purpose}")
         message = parse(kind, call.part)
 
         def apply(conn: sa.Connection) -> bytes:
-            reply = work(conn, people.enter(conn, call.account), message)
-            return b"" if reply is None else reply.SerializeToString()
+            work(conn, people.enter(conn, call.account), message)
+            return b""
 
-        reply = await self._front.once(call, apply, scrub=scrub)
+        await self._front.once(call, apply, scrub=scrub)
         self._watchers.poke()
-        return reply
+        return Done()
 
 
 def erase_account(conn: sa.Connection, account: bytes) -> None:

@@ -36,6 +36,7 @@ people = sa.Table(
     _count("epoch"),
     sa.Column("spent", sa.Boolean, nullable=False),
     _count("following_version"),
+    _count("last_removal"),
     _count("followers"),
     _count("followees"),
     _count("posts"),

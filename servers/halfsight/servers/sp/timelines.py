@@ -100,7 +100,9 @@ def read(conn: sa.Connection, me: Person, query: pb.TimelineQuery) -> pb.Timelin
     """One page. Each delivery's `attached` still holds what its publisher attached."""
     if not 1 <= query.limit <= MAX_PAGE:
         raise LimitError(f"a page holds from 1 to {MAX_PAGE:,} posts, not {query.limit:,}")
-    page = pb.TimelinePage(head=head(conn), following_version=me.following_version)
+    page = pb.TimelinePage(
+        head=head(conn), following_version=me.following_version, last_removal=me.last_removal
+    )
     end = page.head + 1
     bounds = {"after": min(query.after, end), "before": min(query.before or end, end)}
     arguments = {"me": me.number, "limit": query.limit + 1, **bounds}

@@ -67,6 +67,7 @@ def upgrade() -> None:
         sa.Column("epoch", sa.BigInteger(), server_default="0", nullable=False),
         sa.Column("spent", sa.Boolean(), nullable=False),
         sa.Column("following_version", sa.BigInteger(), server_default="0", nullable=False),
+        sa.Column("last_removal", sa.BigInteger(), server_default="0", nullable=False),
         sa.Column("followers", sa.BigInteger(), server_default="0", nullable=False),
         sa.Column("followees", sa.BigInteger(), server_default="0", nullable=False),
         sa.Column("posts", sa.BigInteger(), server_default="0", nullable=False),
