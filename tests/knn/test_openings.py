@@ -7,10 +7,12 @@ import pytest
 from scipy.stats import chisquare, ks_2samp
 
 from halfsight.knn import shuffle_select
+from halfsight.knn.profile import join_label
 from halfsight.knn.shape import Method, Shape
+from halfsight.knn.vote import vote
 from halfsight.mpc.session import Session
 from tests.support.knn import run_knn
-from tests.support.parties import both_back_ends
+from tests.support.parties import both_back_ends, run_pair, share
 from tests.support.views import assert_uniform
 
 SHAPE = Shape(40, 3)
@@ -103,3 +105,13 @@ async def test_shuffle_select_takes_as_many_comparisons_on_any_data(monkeypatch)
     alike, different = (sorted(half)[::2] for half in (counts[:800], counts[800:]))
     assert len(set(alike)) > 20
     assert ks_2samp(alike, different).pvalue > 1e-9
+
+
+async def test_the_dealers_seeds_and_the_opened_values_do_not_fix_a_labels_shares(monkeypatch):
+    seeds = iter([b"a" * 16, b"b" * 16] * 2)
+    monkeypatch.setattr("halfsight.mpc.dealer.new_seed", lambda: next(seeds))
+    labels = share(np.tile([2, 2, 1], (30, 1)))
+    runs = [await run_pair(lambda p: vote(p, SHAPE, labels[p.index], 2, 3)) for _ in range(2)]
+    assert runs[0].from_peer == runs[1].from_peer
+    assert runs[0].results[0] != runs[1].results[0]
+    assert list(map(join_label, *runs[0])) == [2] * 30

@@ -60,7 +60,7 @@ async def shortlist(
     """One shard's nearest min(k, rows) for each query, as (columns, queries, rows).
 
     `order` is that of the whole data set. `blocks` come in that order, each under the place of its
-    first row.
+    first row. There must be at least one.
     """
     rows = sum(map(len, blocks.values()))
     k = min(k, rows)

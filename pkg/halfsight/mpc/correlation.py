@@ -83,6 +83,10 @@ class Correlation:
         """How many bytes the dealer sends for `count` units."""
         return sum(field.packed_size(count) for field in self.derived())
 
+    def expanded_size(self) -> int:
+        """About how many bytes of memory one unit takes once it is ready for use."""
+        return sum(8 * math.prod(field.shape) for field in (*self.free(0), *self.derived()))
+
     def expand(self, seed: bytes, index: int, lot: int, count: int) -> tuple[Arrays, Arrays]:
         """What a party's seed gives for one lot: free fields, and the first party's derived."""
         prg = Prg(seed, b"lot %d" % lot)

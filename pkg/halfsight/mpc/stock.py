@@ -95,7 +95,9 @@ class Stock(Supply):
         delivery = memoryview(await self._dealer.receive())
         require_size(delivery, sum(sizes))
         for lot, size in zip(lots, sizes, strict=True):
-            lot.correction, delivery = delivery[:size], delivery[size:]
+            own, delivery = delivery[:size], delivery[size:]
+            # A small lot may wait long, and must not keep a large delivery in memory meanwhile.
+            lot.correction = own if 2 * size >= sum(sizes) else memoryview(bytes(own))
 
 
 def mask_stream(seed: bytes, number: int) -> Prg:

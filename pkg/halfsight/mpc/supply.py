@@ -13,6 +13,7 @@ from halfsight.mpc.correlation import Arrays, Correlation
 
 MAX_AHEAD_BYTES = 96 << 20
 """The most that `replenish` keeps on hand or on order."""
+_LOT_BYTES = 16 << 20  # in memory, where a whole lot is expanded at once
 _SMALL_LOT_BYTES = 1 << 16  # a job that keeps running short doubles its orders up to this
 _JOBS_AHEAD = 2  # a job's needs vary, and the next job may start before the order is filled
 _JOBS_KEPT = 8  # a kind that so many jobs have not used is thrown away
@@ -31,6 +32,8 @@ class Lot:
 class Supply(ABC):
     """Hands out each unit of a correlation once, ordering more as it runs short."""
 
+    _ahead_lot_bytes = _LOT_BYTES
+
     def __init__(self) -> None:
         self._lots: defaultdict[Correlation, deque[Lot]] = defaultdict(deque)
         self._used: Counter[Correlation] = Counter()
@@ -40,7 +43,7 @@ class Supply(ABC):
         """This party's free fields, then its shares of the derived ones, for fresh units."""
         if (short := max(count, 1) - self._on_hand(spec)) > 0:
             small = _SMALL_LOT_BYTES // self._unit_bytes(spec)
-            self._order(spec, max(short, min(self._used[spec], small)))
+            self._order_in_lots(spec, max(short, min(self._used[spec], small)), _LOT_BYTES)
         if not spec.private:
             self._used[spec] += count
         lots = self._lots[spec]
@@ -71,7 +74,7 @@ class Supply(ABC):
         for spec, used in self._used.items():
             wanted = max(used, _JOBS_AHEAD * used - self._on_hand(spec))
             if (count := min(wanted, room // self._unit_bytes(spec))) > 0:
-                self._order(spec, count)
+                self._order_in_lots(spec, count, self._ahead_lot_bytes)
                 room -= count * self._unit_bytes(spec)
         self.forget_use()
 
@@ -88,7 +91,7 @@ class Supply(ABC):
 
     @abstractmethod
     def _order(self, spec: Correlation, count: int) -> None:
-        """Add lots of this many units in all, not yet filled."""
+        """Add a lot that is not yet filled."""
 
     @abstractmethod
     async def _fill(self, lot: Lot) -> Arrays:
@@ -97,6 +100,11 @@ class Supply(ABC):
     @abstractmethod
     def _unit_bytes(self, spec: Correlation) -> int:
         """The memory that a unit takes while it waits. At least 1."""
+
+    def _order_in_lots(self, spec: Correlation, count: int, lot_bytes: int) -> None:
+        most = max(lot_bytes // max(spec.expanded_size(), 1), 1)
+        for start in range(0, count, most):
+            self._order(spec, min(most, count - start))
 
     def _on_hand(self, spec: Correlation) -> int:
         return sum(lot.count - lot.taken for lot in self._lots.get(spec, ()))

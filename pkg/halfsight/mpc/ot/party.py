@@ -1,6 +1,6 @@
 """A party with no dealer."""
 
-import math
+from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import Self
 
@@ -15,16 +15,24 @@ from halfsight.mpc.ring import Ring
 from halfsight.mpc.session import toss_coin
 from halfsight.mpc.supply import Lot, Supply
 
-_LOT_BYTES = 1 << 17  # a lot takes a few hundredths of a second, so a query can come between two
 _SCAN_CELLS = 1 << 21  # of the matrix under one set of transfers
 
 
 class Workshop(Supply):
     """Makes each lot with the other party: when it is first needed, or sooner if both are idle."""
 
+    _ahead_lot_bytes = 1 << 17  # small, because a query that arrives must wait for the lot in hand
+
     def __init__(self, transfers: Transfers) -> None:
         super().__init__()
         self._transfers = transfers
+
+    async def take(self, spec: Correlation, count: int = 1) -> Arrays:
+        lots = self._lots[spec]
+        if sum(lot.count - lot.taken for lot in lots if lot.arrays is not None) < count:
+            # One large lot takes fewer rounds than the small ones planned for idle moments.
+            self._lots[spec] = deque(lot for lot in lots if lot.arrays is not None)
+        return await super().take(spec, count)
 
     def wants_work(self) -> bool:
         return next(self._unmade(), None) is not None
@@ -34,11 +42,10 @@ class Workshop(Supply):
             lot.arrays = await self._fill(lot)
 
     def _order(self, spec: Correlation, count: int) -> None:
-        most = max(_LOT_BYTES // self._unit_bytes(spec), 1)
-        self._lots[spec] += (Lot(spec, min(most, count - at)) for at in range(0, count, most))
+        self._lots[spec].append(Lot(spec, count))
 
     def _unit_bytes(self, spec: Correlation) -> int:
-        return sum(8 * math.prod(field.shape) for field in (*spec.free(0), *spec.derived()))
+        return spec.expanded_size()
 
     async def _fill(self, lot: Lot) -> Arrays:
         return await recipes.make(lot.spec, self._transfers, lot.count)
