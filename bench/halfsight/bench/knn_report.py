@@ -110,7 +110,9 @@ def _ratios(plan: Plan, timed: Sequence[Result]) -> Table:
             "A peer command with no {n} or {k} in it is set against the largest n and k. Check "
             "that it ran at that size."
         )
-    return Table("ratios", "Speed, relative to other systems", [*_CELL, _SYSTEM, *columns], rows, notes)
+    return Table(
+        "ratios", "Speed, relative to other systems", [*_CELL, _SYSTEM, *columns], rows, notes
+    )
 
 
 def _speed_ups(plan: Plan, ours: Result, timed: Sequence[Result]) -> Iterator[tuple[str, float]]:

@@ -1,8 +1,10 @@
 """A report's charts, as PNG files."""
 
 import math
+import textwrap
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from matplotlib import rc_context
 from matplotlib.axes import Axes
@@ -19,14 +21,16 @@ _LOOK = {
     Kind.PEER: ("#d55e00", "D"),
     Kind.PUBLISHED: ("#777777", "^"),
 }
-_STYLE = {
+_STYLE: dict[Any, Any] = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.titlelocation": "left",
     "axes.titlesize": "medium",
     "figure.constrained_layout.use": True,
     "grid.color": "#e4e4e4",
+    "legend.fontsize": "small",
     "legend.frameon": False,
+    "legend.handletextpad": 0.2,
     "savefig.dpi": 130,
     "text.parse_math": False,  # a user's file name may hold dollar signs
 }
@@ -40,7 +44,8 @@ def save(report: Report, folder: Path) -> list[Path]:
     with rc_context(_STYLE):
         for chart in report.charts:
             figure = _dots(chart) if isinstance(chart, Dots) else _lines(chart)
-            figure.suptitle(f"{chart.title}\nData: {report.data}", fontsize="medium", wrap=True)
+            source = textwrap.fill(f"Data: {report.data}", 90)
+            figure.suptitle(f"{chart.title}\n{source}", fontsize="medium")
             paths.append(folder / f"{report.name}-{chart.name}.png")
             figure.savefig(paths[-1])
     return paths
@@ -101,6 +106,7 @@ def _draw(axes: Axes, chart: Dots, dots: Sequence[Dot]) -> None:
             textcoords="offset points",
             va="center",
             fontsize="small",
+            bbox={"color": "white", "pad": 1},
         )
     axes.set_yticks(range(len(dots)), [dot.label for dot in dots])
     axes.set_ylim(len(dots) - 0.4, -0.6)

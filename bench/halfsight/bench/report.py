@@ -42,6 +42,8 @@ def size(value: float) -> str:
 
 
 def _scaled(value: float, units: Mapping[str, float]) -> str:
+    if not value:
+        return "0"
     name = next((name for name, unit in units.items() if abs(value) >= unit), [*units][-1])
     return f"{_rounded(value / units[name])} {name}"
 

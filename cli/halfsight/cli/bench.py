@@ -2,21 +2,16 @@
 
 import tempfile
 from collections.abc import Callable, Coroutine
-from contextlib import AbstractAsyncContextManager, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
-from typer import Option
+from typer import Argument, Option
 
-from halfsight.cli import knn_options, options, output
-from halfsight.cli.admin import load_admin
+from halfsight.cli import options, output
 from halfsight.cli.frame import examples, run
-from halfsight.errors import InvalidInputError
-from halfsight.knn.shape import Method
 
 if TYPE_CHECKING:
-    from halfsight.bench.knn_bench import Data
     from halfsight.bench.report import Report
     from halfsight.clients.progress import Progress
 
@@ -54,143 +49,86 @@ def publish(
 
 @app.command(
     epilog=examples(
-        "halfsight bench knn",
-        "halfsight bench knn --likes likes.csv --labels labels.csv --queries new.csv \\",
-        "    --truth truth.csv --peer-command 'python other_knn.py -n {n} -k {k}'",
-        "halfsight bench knn -n 8000 -k 32 --method shuffle-select --round-trip-ms 20",
-        "halfsight bench knn -n 500 -k 16 --method sort-and-swap --one-row",
+        "halfsight bench feed",
+        "halfsight bench feed community --protocol blind \\",
+        "    --peer-command 'python other_ranker.py {data}'",
     )
 )
-def knn(
-    likes: Annotated[
-        Path | None, Option(metavar="FILE", help="Training users' likes. Default: generated data.")
+def feed(
+    folder: Annotated[
+        Path | None,
+        Argument(metavar="[DIR]", help="A folder as `feed evaluate` reads. Default: generated."),
     ] = None,
-    labels: Annotated[Path | None, Option(metavar="FILE", help="Their labels.")] = None,
-    queries: Annotated[Path | None, Option(metavar="FILE", help="The likes to classify.")] = None,
-    truth: Annotated[Path | None, Option(metavar="FILE", help="The queries' true labels.")] = None,
-    label_column: options.LabelColumn = None,
-    top_items: knn_options.TopItems = None,
-    sizes: Annotated[
-        list[int] | None,
-        Option("-n", min=1, metavar="N", help="Enrol the first N rows. Default: 500, 5000, 8000."),
-    ] = None,
-    ks: Annotated[
-        list[int] | None, Option("-k", min=1, metavar="K", help="Neighbours. Default: 16, 32.")
-    ] = None,
-    methods: Annotated[
-        list[Method] | None, Option("--method", help="Default: the first three.")
-    ] = None,
-    one_row: Annotated[
-        bool,
-        Option("--one-row", help="Also time one query on the paper's schedule: it takes minutes."),
-    ] = False,
-    repeats: Annotated[int, Option(min=1, metavar="N", help="Single queries to time.")] = 9,
-    stream_seconds: Annotated[
-        float | None,
-        Option(
-            min=0.001,
-            metavar="S",
-            help="Stream as many queries as would take this long singly; inf for all. "
-            "Default: 90, and 3 for the paper's methods.",
-        ),
-    ] = None,
+    protocol: Annotated[
+        Literal["blind", "split", "both"], Option(help="Which protocols to run.")
+    ] = "both",
     peer_commands: Annotated[
         list[str] | None,
         Option(
             "--peer-command",
             metavar="COMMAND",
-            help="Another system, which prints JSON with single_ms_median. {n} and {k} are filled.",
+            help="Another system, which prints JSON with map and train_s. {data} is the folder.",
         ),
     ] = None,
-    no_dealer: Annotated[
-        bool, Option("--no-dealer", help="Run Alice and Bob alone, on oblivious transfer.")
-    ] = False,
-    round_trip_ms: Annotated[
-        float, Option(min=0, max=1000, metavar="MS", help="Delay the links between servers.")
-    ] = 0,
-    megabits: Annotated[
-        float | None, Option(min=1, metavar="N", help="Hold those links to N Mbit/s.")
-    ] = None,
-    profile: Annotated[
-        Path | None, Option(metavar="FILE", help="Aim at the running deployment of this profile.")
-    ] = None,
-    admin_key: Annotated[
-        Path | None, Option(metavar="FILE", help="Its kNN admin key, to make a passing data set.")
-    ] = None,
+    posts: Annotated[
+        int, Option(min=40, max=2000, metavar="N", help="Posts to measure a user's costs over.")
+    ] = 1000,
+    day_first: options.DayFirst = None,
     out: Out = OUT,
     as_json: options.Json = False,
 ) -> None:
-    """Measure the kNN paper's Table I for each method, beside other systems.
-
-    Repeat -n, -k, --method or --peer-command to give several.
-    """
-    from halfsight.bench import knn_bench, knn_report
+    """Compare blind and split with other rankers, and measure a user's costs."""
+    from halfsight.bench import feed_bench, generate
     from halfsight.bench.peers import Peer
-    from halfsight.deploy.local import Shaping, local_deployment
-    from halfsight.wire.profile import Job
+    from halfsight.clients.files import read_community, write_community
+    from halfsight.wire.profile import FeedProtocol
 
     peers = Peer.all_of(peer_commands or [])
-    shaping = Shaping(round_trip_ms, megabits) if round_trip_ms or megabits else None
-    running = None
-    if profile or admin_key:
-        if not (profile and admin_key):
-            raise InvalidInputError("a running deployment needs both --profile and --admin-key")
-        if no_dealer or shaping:
-            raise InvalidInputError(
-                "--no-dealer, --round-trip-ms and --megabits cannot change a running deployment"
-            )
-        running = knn_bench.Target(*load_admin(admin_key, profile, None)[:2])
-
-    if likes or labels or queries or truth or label_column or top_items:
-        data = _likes(likes, labels, queries, truth, label_column, top_items)
+    protocols = [each for each in FeedProtocol if protocol in (each, "both")]
+    if folder:
+        community = read_community(folder, day_first=day_first)
     else:
-        data = knn_bench.Data.generated(max(sizes or knn_bench.SIZES))
-    chosen = [*(methods or knn_bench.METHODS), *[Method.SORT_AND_SWAP_BY_ROW] * one_row]
-    plan = knn_bench.Plan(
-        sorted(set(sizes or knn_bench.sizes_for(len(data.task.rows)))),
-        sorted(set(ks or knn_bench.KS)),
-        list(dict.fromkeys(chosen)),
-        repeats,
-        stream_seconds,
-        peers,
+        community = generate.community(users=120, reposts=8, words=15)
+    source = (
+        f"{folder or 'a generated community'}, {len(community.users):,} users and "
+        f"{len(community.posts):,} posts"
     )
-    plan.check(data.task)
-
-    def target() -> AbstractAsyncContextManager[knn_bench.Target]:
-        if running:
-            return nullcontext(running)
-        return knn_bench.started(local_deployment([Job.KNN], dealer=not no_dealer, shaping=shaping))
-
-    async def work(progress: "Progress") -> "Report":
-        results = await knn_bench.measure(data, plan, target, progress)
-        if running:
-            servers = f"of the running deployment {running.profile.deployment}"
-        else:
-            servers = "on this machine, with " + ("no dealer" if no_dealer else "a dealer")
-            servers += f", {round_trip_ms:g} ms round trips" if round_trip_ms else ""
-            servers += f", {megabits:g} Mbit/s" if megabits else ""
-        return knn_report.report(data, plan, results, servers)
-
-    publish(work, out, as_json)
+    with tempfile.TemporaryDirectory(prefix="halfsight-") as scratch:
+        if peers and not folder:
+            write_community(community, scratch)
+        where = str(folder or scratch)
+        publish(
+            lambda progress: feed_bench.measure(
+                community, source, protocols, peers, folder=where, posts=posts, progress=progress
+            ),
+            out,
+            as_json,
+        )
 
 
-def _likes(
-    likes: Path | None,
-    labels: Path | None,
-    queries: Path | None,
-    truth: Path | None,
-    label_column: str | None,
-    top_items: int | None,
-) -> "Data":
-    from halfsight.bench.knn_bench import Data
-    from halfsight.bench.knn_evaluate import Task
-    from halfsight.clients.files import read_labels, read_likes
-
-    if not (likes and labels and queries):
-        raise InvalidInputError("to use your own data, give all of --likes, --labels and --queries")
-    task = Task.of(
-        read_likes(likes), read_labels(labels, label_column), read_likes(queries), top_items
+@app.command(
+    epilog=examples(
+        "halfsight bench scale",
+        "halfsight bench scale --case timeline --case remove-follower --size 10",
     )
-    knn_options.note_skipped(task.skipped)
-    true_labels = read_labels(truth, label_column) if truth else {}
-    return Data(task, true_labels, f"{likes}, {len(task.items):,} items")
+)
+def scale(
+    cases: Annotated[
+        list[str] | None,
+        Option("--case", metavar="NAME", help="Run this case. Repeat it for more. Default: all."),
+    ] = None,
+    size: Annotated[
+        float, Option(min=0.001, max=100, metavar="X", help="Multiply every usual size by X.")
+    ] = 1,
+    listing: Annotated[bool, Option("--list", help="List the cases, and run none.")] = False,
+    out: Out = OUT,
+    as_json: options.Json = False,
+) -> None:
+    """Time everyday operations at their usual size and at ten times it."""
+    from halfsight.bench import scale
+
+    if listing:
+        output.write_table(["case", "what it times"], scale.CASES.items(), as_json)
+    else:
+        chosen = scale.choose(cases or [])
+        publish(lambda progress: scale.measure(chosen, size, progress), out, as_json)

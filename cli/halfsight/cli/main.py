@@ -21,6 +21,7 @@ class Mount(NamedTuple):
 
 
 MOUNTS: list[Mount] = [
+    Mount("halfsight.cli.demo"),
     Mount("halfsight.cli.feed", "feed"),
     Mount("halfsight.cli.feed_account", "feed"),
     Mount("halfsight.cli.feed_people", "feed"),
@@ -32,6 +33,7 @@ MOUNTS: list[Mount] = [
     Mount("halfsight.cli.knn_labels", "knn"),
     Mount("halfsight.cli.knn_evaluate", "knn"),
     Mount("halfsight.cli.bench", "bench"),
+    Mount("halfsight.cli.bench_knn", "bench"),
     Mount("halfsight.cli.admin", "admin"),
     Mount("halfsight.cli.stores"),
 ]
