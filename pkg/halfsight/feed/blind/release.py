@@ -13,16 +13,16 @@ _VERSION = b"\x01"
 _TYPE = np.dtype("<i4")
 
 
-def encode(scores: np.ndarray, weights: np.ndarray, alpha: np.ndarray) -> bytes:
+def encode(numbers: np.ndarray) -> bytes:
     """One server's share of a release, or the release itself."""
-    return _VERSION + np.concatenate([scores, weights, alpha]).astype(_TYPE).tobytes()
+    return _VERSION + numbers.astype(_TYPE).tobytes()
 
 
 def join(front: bytes, back: bytes) -> bytes:
     """The release behind the servers' shares. Run by the client."""
     if len(front) != len(back):
         raise ProtocolError("the servers sent shares of different models")
-    return _VERSION + (_numbers(front) + _numbers(back)).astype(_TYPE).tobytes()
+    return encode(_numbers(front) + _numbers(back))
 
 
 def prior(release: bytes) -> RowPrior:

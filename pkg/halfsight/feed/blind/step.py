@@ -160,8 +160,9 @@ class Step:
         room = party.public(fixed(rules.MAX_MARGIN, fx.SCORE)) - margins
         right, wrong, wild = await negative(party, np.stack([-margins, margins, room]))
         pairs = batch.groups // BLOCK * margins[0].size
-        votes: Ring = batch.by_user((right - wrong - 2 * wild).sum((1, 2))) * fixed(1 / pairs, VOTE)
-        return votes.sum(keepdims=True)
+        votes = batch.by_user((right - wrong - 2 * wild).sum((1, 2))) * fixed(1 / pairs, VOTE)
+        total: Ring = votes.sum(keepdims=True)
+        return total
 
     async def _tune_alpha(self, model: Model, pulls: Ring, publishers: Ring) -> None:
         """Move α along its gradient on held-out groups, where a memorised publisher is no help."""

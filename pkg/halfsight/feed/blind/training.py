@@ -31,6 +31,7 @@ Report = Callable[[str, int, int], None]
 class Outcome:
     """All that a run opens."""
 
+    users: int
     scores: list[float]
     """Each epoch's mean vote: the share of held-out pairs ranked rightly, less those not."""
     sound: bool
@@ -65,7 +66,7 @@ class Run:
         votes = np.zeros(1, np.uint64)
         async for step in self._visit("Checking", learns=False):
             votes += await step.judge(self.model)
-        return Outcome(scores, not (await party.open_bits(await party.sign(votes)))[0])
+        return Outcome(users, scores, not (await party.open_bits(await party.sign(votes)))[0])
 
     async def release(self) -> AsyncIterator[list[bytes]]:
         """This server's shares of the common release, then of each user's, a step at a time."""
@@ -74,13 +75,20 @@ class Run:
         supported = party.public(1) - await fx.negative(party, lacking, NARROW_BITS)
         table = (await model.read_table(party)).astype(np.uint64)
         kept = narrowed(await party.product(table, supported, NARROW_BITS))
-        weights, alpha = await model.read_weights(party), narrowed(await model.read_alpha(party))
+        weights = np.append(
+            await model.read_weights(party), narrowed(await model.read_alpha(party))
+        )
 
         nobody = np.zeros((1, self._settings.dimensions), np.uint64)
         nobody[0, 0] = party.public(fx.fixed(rules.COMMON, fx.USER))
         for users in (None, *self._steps):
             people = nobody if users is None else await model.read_people(party, users)
-            yield [release.encode(row, weights, alpha) for row in await self._scores(people, kept)]
+            shares = np.hstack(
+                [await self._scores(people, kept), np.tile(weights, (len(people), 1))]
+            )
+            # A user sees both shares. The coin hides what they would say to one who has the masks.
+            pad = party.coin.array(shares.shape, np.uint32)
+            yield list(map(release.encode, shares + pad if party.index == 0 else shares - pad))
             self._report("Releasing", users.stop if users else 0, len(self._bundles))
         party.stock.forget_use()
 

@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-import halfsight.mpc.dealt  # noqa: F401  The dealer knows the correlations that are imported.
+from halfsight.mpc import dealt, products, routing, squares  # noqa: F401  Their correlations.
 from halfsight.servers.common.config import Config
 from halfsight.servers.common.runtime import Node, run
 from halfsight.servers.dealer.pairing import Pairing

@@ -1,0 +1,1 @@
+"""What the SP and the WS both do under the `blind` protocol."""

@@ -1,0 +1,1 @@
+"""The word server: the other half of the recommender."""

@@ -1,0 +1,7 @@
+"""The WS's settings."""
+
+from halfsight.servers.common.limits import AccessConfig
+
+
+class WsConfig(AccessConfig):
+    pass
