@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractAsyncContextManager, contextmanager
 from dataclasses import dataclass
 from time import perf_counter
 
@@ -10,7 +10,7 @@ from halfsight.bench.live_replay import LiveReplay
 from halfsight.clients.feed.recommender import Training
 from halfsight.clients.files.community import Community
 from halfsight.clients.progress import Progress, silent
-from halfsight.deploy.local import local_deployment
+from halfsight.deploy.local import Deployment
 from halfsight.errors import InvalidInputError
 from halfsight.feed.metrics import mean_average_precision
 from halfsight.wire.profile import Job
@@ -27,7 +27,7 @@ class Evaluation:
 
 async def evaluate(
     community: Community,
-    servers: local_deployment,
+    servers: AbstractAsyncContextManager[Deployment],
     settings: Training | None = None,
     *,
     refine: bool = True,
@@ -58,9 +58,14 @@ async def evaluate(
             await replay.after_cut()
         with timed("rank_s"):
             scores = await replay.scores(refine=refine)
+        unrefined = await replay.scores(refine=False) if refine else scores
         peak = max(deployment.peak_memory().values())
     stats = {"map": _precision(community, scores), **seconds, "train_bytes": train_bytes}
-    return Evaluation(scores, stats | {"server_peak_bytes": peak}, replay.notes)
+    return Evaluation(
+        scores,
+        stats | {"map_unrefined": _precision(community, unrefined), "server_peak_bytes": peak},
+        replay.notes,
+    )
 
 
 def _precision(community: Community, scores: list[float]) -> float | None:

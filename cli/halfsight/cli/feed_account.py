@@ -24,9 +24,7 @@ _PASSPHRASE = "HALFSIGHT_PASSPHRASE"
 def register(
     name: Annotated[str, Argument(help="The name that others will follow.")],
     invitation: identity.Invitation = None,
-    new_keys: Annotated[
-        bool, Option("--new-keys", help="Replace this device's keys, after an admin's reset.")
-    ] = False,
+    new_keys: identity.NewKeys = False,
     profile: options.Profile = None,
     home: options.Home = None,
     as_json: options.Json = False,

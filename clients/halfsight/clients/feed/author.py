@@ -33,10 +33,11 @@ class Author:
 
     async def approve(self, names: Sequence[str]) -> None:
         async def attempt() -> None:
-            epoch = await self._usable_epoch()
-            waiting = {tie.name: tie for tie in (await self._network.audience(requests=True)).ties}
+            audience = await self._network.audience(requests=True)
+            waiting = {tie.name: tie for tie in audience.ties}
             _require(names, waiting, "has no request waiting for your approval")
             self._pins.note(waiting[name] for name in names)
+            epoch = await self._usable_epoch(audience)
             key = self._key(epoch)
             grants = [self._grant(key, epoch, name, self._pins.keys(name)) for name in names]
             approval = pb.Approval(epoch=epoch, grants=grants)
@@ -83,7 +84,7 @@ class Author:
             await self._network.call(self._network.stub.Publish, "publish", publication)
 
         async def resend() -> None:
-            await send(await self._usable_epoch())
+            await send(await self._usable_epoch(await self._network.audience()))
 
         try:
             await send(self._device.number("epoch"))
@@ -96,11 +97,9 @@ class Author:
             db.executemany("INSERT INTO written VALUES (?, ?, ?)", rows)
         return [post.id for post in new]
 
-    async def _usable_epoch(self) -> int:
+    async def _usable_epoch(self, audience: pb.Audience) -> int:
         """The current epoch, or a new one if a former follower holds the current one's key."""
-        known = self._device.number("epoch")
-        audience = await self._network.audience()
-        if audience.spent or audience.epoch < known:
+        if audience.spent or audience.epoch < self._device.number("epoch"):
             return await self._start_epoch(())
         self._device.raise_to("epoch", audience.epoch)
         return audience.epoch
@@ -108,6 +107,9 @@ class Author:
     async def _start_epoch(self, removed: Collection[str]) -> int:
         known = self._device.number("epoch")
         audience = await self._network.audience(followers=True)
+        if not (removed or audience.spent or audience.epoch < known):
+            self._device.raise_to("epoch", audience.epoch)  # another task has just started one
+            return audience.epoch
         _require(removed, {tie.name for tie in audience.ties}, "is not one of your followers")
         # If the SP has gone back to an earlier epoch, its vouchers are out of date and all fail.
         current = max(audience.epoch, known)

@@ -76,6 +76,7 @@ class Learner:
         self._inbox = inbox
         self._recommender = recommender
         self._seed = recommender.connection.account.keys.derive(b"halfsight sample")
+        self._kept: tuple[bytes, History] | None = None
 
     @property
     def contributing(self) -> bool:
@@ -163,6 +164,7 @@ class Learner:
         return digest(*here, *elsewhere)
 
     def _history(self) -> History:
+        """Opening and analysing the sample is the cost, so it is kept until the sample changes."""
         here, elsewhere = self._liked()
         with self._device.read() as db:
             latest = f"SELECT text FROM written ORDER BY rowid DESC LIMIT {MAX_WRITTEN}"
@@ -176,10 +178,21 @@ class Learner:
             posts = {post: Delivered(*row) for post, row in rows if row}
         received = [post for post in self._inbox.ids() if post not in reposted] if here else []
         inside = draw(received, here, self._seed)
+        sample = digest(
+            *sorted(wanted(outside + inside)), self._reactions(), *map(str.encode, written)
+        )
+        if self._kept and self._kept[0] == sample:
+            return self._kept[1]
+
         model = self._device.get("model")
-        for post in self._inbox.read(wanted(inside))[0]:
+        opened, refused = self._inbox.read(wanted(inside))
+        for post in opened:
             posts[bytes.fromhex(post.id)] = _delivered(post, self._recommender, model)
-        return History(outside + inside, posts, written)
+        history = History(outside + inside, posts, written)
+        # A refused post may yet be accepted, and what is attached is read with the model.
+        settled = not refused and not any(post.attached for post in opened)
+        self._kept = (sample, history) if settled else None
+        return history
 
 
 def _form(offer: Offer) -> bytes:

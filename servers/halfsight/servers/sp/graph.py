@@ -8,7 +8,7 @@ from halfsight.crypto.posts import VOUCHER_BYTES, WRAPPED_BYTES
 from halfsight.errors import ConflictError, InvalidInputError, LimitError, NotFoundError
 from halfsight.servers.common import accounts
 from halfsight.servers.common.call import Member
-from halfsight.servers.common.storage import upsert
+from halfsight.servers.common.storage import upsert, upsert_tuples
 from halfsight.servers.sp.people import Person, check_batch, count, enter, find, update
 from halfsight.servers.sp.tables import follows, people, wrapped_keys
 from halfsight.wire.network import MAX_FOLLOWERS, MAX_FOLLOWING
@@ -24,6 +24,7 @@ _FOLLOWING = _TIE.join_from(follows, people, follows.c.followee == people.c.numb
 _AUDIENCE = _TIE.join_from(follows, people, follows.c.follower == people.c.number).where(
     follows.c.followee == sa.bindparam("me")
 )
+_FOLLOWERS, _WAITING = _AUDIENCE.where(_APPROVED), _AUDIENCE.where(~_APPROVED)
 _EDGE = (follows.c.follower == sa.bindparam("a")) & (follows.c.followee == sa.bindparam("b"))
 _HAS_EDGE = sa.select(follows.c.first_epoch).where(_EDGE)
 _COUNT_FOLLOWING = sa.select(sa.func.count()).where(follows.c.follower == sa.bindparam("me"))
@@ -43,8 +44,8 @@ def following(conn: sa.Connection, me: Person, only: pb.Names) -> pb.Ties:
 
 def audience(conn: sa.Connection, me: Person, query: pb.AudienceQuery) -> pb.Audience:
     found = pb.Audience(epoch=me.epoch, spent=me.spent)
-    for wanted, condition in ((query.followers, _APPROVED), (query.requests, ~_APPROVED)):
-        rows = conn.execute(_AUDIENCE.where(condition), {"me": me.number}) if wanted else ()
+    for wanted, ties in ((query.followers, _FOLLOWERS), (query.requests, _WAITING)):
+        rows = conn.execute(ties, {"me": me.number}) if wanted else ()
         for name, keys, voucher, _ in rows:
             found.ties.add(name=name, keys=keys, approved=bool(voucher), voucher=voucher)
     return found
@@ -61,7 +62,7 @@ def follow(conn: sa.Connection, me: Person, request: pb.Names) -> None:
             continue
         if conn.execute(_COUNT_AUDIENCE, {"me": other.number}).scalar_one() >= MAX_FOLLOWERS:
             raise LimitError(f"{name} is at the limit of {MAX_FOLLOWERS:,} followers and requests")
-        conn.execute(follows.insert(), {"follower": me.number, "followee": other.number})
+        upsert_tuples(conn, follows, [(me.number, other.number, None, None)])
     if conn.execute(_COUNT_FOLLOWING, {"me": me.number}).scalar_one() > MAX_FOLLOWING:
         raise LimitError(f"an account may follow up to {MAX_FOLLOWING:,} others; unfollow some")
 
@@ -73,7 +74,7 @@ def unfollow(conn: sa.Connection, me: Person, request: pb.Names) -> None:
 
 
 def reject(conn: sa.Connection, me: Person, request: pb.Names) -> None:
-    waiting = _numbers(conn, _AUDIENCE.where(~_APPROVED), me)
+    waiting = _numbers(conn, _WAITING, me)
     askers = _pick(waiting, request.names, "there is no waiting request from")
     _end(conn, [(asker, me.number) for asker in askers])
 
@@ -81,7 +82,7 @@ def reject(conn: sa.Connection, me: Person, request: pb.Names) -> None:
 def approve(conn: sa.Connection, me: Person, approval: pb.Approval) -> None:
     if approval.epoch != me.epoch:
         raise ConflictError("the epoch has changed; approve again under the current one")
-    waiting = _numbers(conn, _AUDIENCE.where(~_APPROVED), me)
+    waiting = _numbers(conn, _WAITING, me)
     names = [grant.follower for grant in approval.grants]
     if len(set(names)) != len(names):
         raise InvalidInputError("an approval names a follower twice")
@@ -91,7 +92,7 @@ def approve(conn: sa.Connection, me: Person, approval: pb.Approval) -> None:
 
 
 def start_epoch(conn: sa.Connection, me: Person, new: pb.NewEpoch) -> None:
-    followers = _numbers(conn, _AUDIENCE.where(_APPROVED), me)
+    followers = _numbers(conn, _FOLLOWERS, me)
     kept = [grant.follower for grant in new.grants]
     if new.previous != me.epoch or sorted([*kept, *new.removed, *new.doubted]) != sorted(followers):
         raise ConflictError("the followers or the epoch changed meanwhile; try again")

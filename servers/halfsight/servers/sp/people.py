@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Iterable, Sized
+from functools import cache
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -69,9 +70,14 @@ def update(conn: sa.Connection, me: Person, **values: object) -> None:
 def count(conn: sa.Connection, column: sa.Column[int], keys: Iterable[int], sign: int) -> None:
     """Add `sign` to a column of the row with each primary key, as often as the key occurs."""
     if steps := [{"row": key, "step": sign * times} for key, times in Counter(keys).items()]:
-        (primary,) = column.table.primary_key
-        row = column.table.update().where(primary == sa.bindparam("row"))
-        conn.execute(row.values({column: column + sa.bindparam("step")}), steps)
+        conn.execute(_add_to(column), steps)
+
+
+@cache
+def _add_to(column: sa.Column[int]) -> sa.Executable:
+    (primary,) = column.table.primary_key
+    row = column.table.update().where(primary == sa.bindparam("row"))
+    return row.values({column: column + sa.bindparam("step")})
 
 
 def check_batch(items: Sized, what: str) -> None:

@@ -1,13 +1,13 @@
 """Posts and reposts, and their removal. Each function runs inside its caller's transaction."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from halfsight.crypto.posts import ID_BYTES, SEALED_SIZES, SIGNATURE_BYTES
 from halfsight.errors import ConflictError, InvalidInputError, LimitError, NotFoundError
-from halfsight.servers.common.storage import batches
+from halfsight.servers.common.storage import batches, upsert_tuples
 from halfsight.servers.sp.people import Person, check_batch, count, take_positions, update
 from halfsight.servers.sp.tables import entries, follows, mentions, people, posts
 from halfsight.wire.network import MAX_ATTACHMENT_BYTES, MAX_MENTIONS, MAX_TIME_MS
@@ -28,6 +28,16 @@ _NUMBERS = sa.select(people.c.name, people.c.number).where(
 )
 
 
+class _Entry(NamedTuple):
+    position: int
+    actor: int
+    author: int
+    epoch: int
+    post: int | None = None
+    signature: bytes | None = None
+    deleted: bytes | None = None
+
+
 def publish(conn: sa.Connection, me: Person, publication: pb.Publication) -> None:
     check_batch(publication.posts, "posts")
     for post in publication.posts:
@@ -39,22 +49,21 @@ def publish(conn: sa.Connection, me: Person, publication: pb.Publication) -> Non
         raise ConflictError("a post with that id already exists")
 
     placed = list(zip(take_positions(conn, len(ids)), publication.posts, strict=True))
-    mine = {"author": me.number, "epoch": me.epoch}
-    _insert(
+    upsert_tuples(
         conn,
         posts,
         [
-            mine
-            | {"position": position, "id": post.id, "time_ms": post.time_ms}
-            | {"sealed": post.sealed, "attachment": post.attachment}
-            for position, post in placed
+            (at, post.id, me.number, me.epoch, post.time_ms, 0, post.sealed, post.attachment)
+            for at, post in placed
         ],
     )
-    _insert(
-        conn, entries, [mine | {"position": at, "actor": me.number, "post": at} for at, _ in placed]
+    upsert_tuples(
+        conn, entries, [_Entry(at, me.number, me.number, me.epoch, at) for at, _ in placed]
     )
     count(conn, people.c.posts, [me.number] * len(ids), +1)
-    _mention(conn, me, [(at, name) for at, post in placed for name in set(post.mentions)])
+    _mention(
+        conn, me, [(at, name) for at, post in placed for name in set(post.mentions) - {me.name}]
+    )
 
 
 def _check(post: pb.NewPost) -> None:
@@ -73,13 +82,9 @@ def _mention(conn: sa.Connection, me: Person, named: Sequence[tuple[int, str]]) 
     numbers: dict[str, int] = {}
     for names in batches(list({name for _, name in named})):
         numbers.update(conn.execute(_NUMBERS, {"names": names}).all())
-    rows = [
-        {"post": post, "target": numbers[name], "author": me.number}
-        for post, name in named
-        if name in numbers and name != me.name
-    ]
-    _insert(conn, mentions, rows)
-    count(conn, people.c.mentioned, (row["target"] for row in rows), +1)
+    rows = [(post, numbers[name], me.number) for post, name in named if name in numbers]
+    upsert_tuples(conn, mentions, rows)
+    count(conn, people.c.mentioned, (target for _, target, _ in rows), +1)
 
 
 def delete(conn: sa.Connection, me: Person, request: pb.PostIds) -> None:
@@ -87,15 +92,9 @@ def delete(conn: sa.Connection, me: Person, request: pb.PostIds) -> None:
     own = _all(conn, _OWN, me, request.ids, None if request.if_present else "you have no post")
     _remove(conn, me, [post.position for post in own])
     update(conn, me, last_removal=max(me.last_removal, request.serial))
-    notice = {"actor": me.number, "author": me.number}
-    _insert(
-        conn,
-        entries,
-        [
-            notice | {"position": position, "epoch": post.epoch, "deleted": post.id}
-            for position, post in zip(take_positions(conn, len(own)), own, strict=True)
-        ],
-    )
+    placed = zip(take_positions(conn, len(own)), own, strict=True)
+    notices = [_Entry(at, me.number, me.number, post.epoch, deleted=post.id) for at, post in placed]
+    upsert_tuples(conn, entries, notices)
 
 
 def repost(conn: sa.Connection, me: Person, request: pb.Reposts) -> None:
@@ -107,15 +106,11 @@ def repost(conn: sa.Connection, me: Person, request: pb.Reposts) -> None:
     readable = _all(conn, _READABLE, me, ids, "your timeline no longer has the post")
     done = set(conn.scalars(_REPOSTED, {"ids": ids, "me": me.number}))
     new = [post for post in readable if post.id not in done]
-    _insert(
-        conn,
-        entries,
-        [
-            {"position": position, "actor": me.number, "signature": signatures[post.id]}
-            | {"post": post.position, "author": post.author, "epoch": post.epoch}
-            for position, post in zip(take_positions(conn, len(new)), new, strict=True)
-        ],
-    )
+    pointers = [
+        _Entry(at, me.number, post.author, post.epoch, post.position, signatures[post.id])
+        for at, post in zip(take_positions(conn, len(new)), new, strict=True)
+    ]
+    upsert_tuples(conn, entries, pointers)
     count(conn, posts.c.reposts, (post.position for post in new), +1)
 
 
@@ -171,8 +166,3 @@ def _all(
         if missing and post_id not in found:
             raise NotFoundError(f"{missing} {post_id[:ID_BYTES].hex()}")
     return [found[post_id] for post_id in dict.fromkeys(ids) if post_id in found]
-
-
-def _insert(conn: sa.Connection, table: sa.Table, rows: Sequence[dict[str, Any]]) -> None:
-    if rows:
-        conn.execute(table.insert(), rows)
