@@ -11,9 +11,11 @@ groups. A short history cannot tell them apart, and stays near the first.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import ThreadpoolController
 
 from halfsight.feed.features import FEATURES, values
 from halfsight.feed.history import Group
@@ -66,14 +68,22 @@ def learn(groups: Sequence[Group], prior: Callable[[Post], float]) -> Refinement
     words, by_word = _matrix([emphasis(post.words) for post in posts])
     names, by_name = _matrix([{post.publisher: 1.0} for post in posts])
     by_feature = values([post.features for post in posts])
-    kernels = np.array([inputs @ inputs.T for inputs in (by_word, by_name, by_feature)])
     offsets = np.array([prior(post) for post in posts]).reshape(len(groups), -1)
-    for_words, for_names, for_features = _coefficients(kernels, _TRUST * offsets) / _TRUST
+    inputs = by_word, by_name, by_feature
+    with _blas().limit(limits=1):  # Threads cost these small products far more than they save.
+        kernels = np.array([each @ each.T for each in inputs])
+        duals = _coefficients(kernels, _TRUST * offsets) / _TRUST
+        of_words, of_names, of_features = (duals[k] @ each for k, each in enumerate(inputs))
     return Refinement(
-        dict(zip(words, (for_words @ by_word).tolist(), strict=True)),
-        dict(zip(names, (for_names @ by_name).tolist(), strict=True)),
-        for_features @ by_feature,
+        dict(zip(words, of_words.tolist(), strict=True)),
+        dict(zip(names, of_names.tolist(), strict=True)),
+        of_features,
     )
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
 
 
 def _coefficients(kernels: Array, offsets: Array) -> Array:
@@ -87,7 +97,8 @@ def _coefficients(kernels: Array, offsets: Array) -> Array:
     duals, scores = _solve(kernels, offsets, fitted_on)
     evidence = (np.log(_softmax(scores)[..., 0] + 1e-12) * ~fitted_on).sum((1, 2))
     belief = _softmax(np.log(_ODDS) + _EVIDENCE * evidence)
-    return (_CANDIDATES.T * belief) @ duals[:, -1].reshape(len(_CANDIDATES), -1)
+    mixed: Array = (_CANDIDATES.T * belief) @ duals[:, -1].reshape(len(_CANDIDATES), -1)
+    return mixed
 
 
 def _solve(kernels: Array, offsets: Array, fitted_on: NDArray[np.bool_]) -> tuple[Array, Array]:
@@ -103,7 +114,7 @@ def _solve(kernels: Array, offsets: Array, fitted_on: NDArray[np.bool_]) -> tupl
     last_size = np.ones(())
 
     def total(terms: Array) -> Array:
-        return terms.sum((2, 3), keepdims=True)
+        return np.asarray(terms.sum((2, 3), keepdims=True))
 
     for _ in range(_STEPS):
         chance = _softmax(scores)
