@@ -125,6 +125,7 @@ async def test_a_deleted_post_leaves_the_store_and_the_devices(town, tmp_path):
     ((sealed,),) = town.sql("SELECT sealed FROM posts WHERE id = ?", bytes.fromhex(post))
     await ana.delete_post(post)
     assert [p.text for p in (await bo.ranked()).posts] == await texts(bo) == ["kept"]
+    assert await texts(bo, limit=1) == ["kept"]
     assert [p.text for p in await ana.posts()] == ["kept"]
     stores = [stored_bytes(town.deployment.folder("sp")), stored_bytes(tmp_path)]
     assert_absent([sealed[:40], sealed[-40:], "a thing regretted"], stores)

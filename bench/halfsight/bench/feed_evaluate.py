@@ -11,7 +11,7 @@ from halfsight.clients.feed.recommender import Training
 from halfsight.clients.files.community import Community
 from halfsight.clients.progress import Progress, silent
 from halfsight.deploy.local import Deployment
-from halfsight.errors import InvalidInputError
+from halfsight.errors import InvalidInputError, NotReadyError
 from halfsight.feed.metrics import mean_average_precision
 from halfsight.wire.profile import Job
 
@@ -47,10 +47,16 @@ async def evaluate(
         with timed("replay_s"):
             await replay.before_cut(settings)
         with timed("contribute_s"):
-            await replay.contribute()
+            contributors = await replay.contribute()
         idle = deployment.traffic(Job.FEED)
         with timed("train_s"):
-            await replay.train(settings)
+            try:
+                await replay.train(settings)
+            except NotReadyError:
+                if not refine:
+                    raise
+                few = "contributors, too few for a shared model, so each device ranked alone"
+                replay.notes[few] = contributors
         train_bytes = (deployment.traffic(Job.FEED) - idle).bytes
         with timed("rank_s"):
             await replay.learn()

@@ -44,6 +44,7 @@ class LiveReplay:
         self._community = community
         self._cut = community.cut
         self._posts = {post.id: post for post in community.posts}
+        self._reposts = self._early_reposts()
         self._profile = deployment.profile
         self._admin = Account.admin(deployment.admin_key(Job.FEED))
         self._devices = deployment.root / "devices"
@@ -86,7 +87,7 @@ class LiveReplay:
             await self.clients[user].register(invite(self._profile, self._admin, Job.FEED))
 
         await self._each("Registering", self.clients, register)
-        reposts = self._early_reposts()
+        reposts = self._reposts
         follows = {(edge.follower, edge.followee) for edge in self._community.follows}
         implied = {(user, post.author) for user, post in reposts} - follows
         self._note("follows added because a repost implies them", len(implied))
@@ -103,7 +104,7 @@ class LiveReplay:
 
     async def contribute(self) -> int:
         """Opt in everyone who has reposted. Returns how many accounts had something to give."""
-        users = dict.fromkeys(user for user, _ in self._early_reposts(count=False))
+        users = dict.fromkeys(user for user, _ in self._reposts)
         groups = await self._each("Contributing", users, lambda u: self.clients[u].contribute())
         return sum(map(bool, groups))
 
@@ -154,13 +155,12 @@ class LiveReplay:
         delivered = self._delivered.get((user, self.ids.get(post.id, "")))
         return delivered or SeenPost(post.id, post.author, post.time, post.text, False, False)
 
-    def _early_reposts(self, *, count: bool = True) -> list[tuple[str, Post]]:
+    def _early_reposts(self) -> list[tuple[str, Post]]:
         given = [(row, self._posts[row.post]) for row in self._community.reposts]
         early = [(row.user, post) for row, post in given if max(row.time, post.time) < self._cut]
         usable = [(user, post) for user, post in early if user != post.author]
-        if count:
-            self._note("reposts left out for coming after the cut", len(given) - len(early))
-            self._note("reposts of a user's own post left out", len(early) - len(usable))
+        self._note("reposts left out for coming after the cut", len(given) - len(early))
+        self._note("reposts of a user's own post left out", len(early) - len(usable))
         return usable
 
     async def _follow(self, edges: Sequence[tuple[str, str]]) -> None:

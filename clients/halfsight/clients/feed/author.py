@@ -1,5 +1,6 @@
 """An account as a publisher: who may read it, under which epoch, and its posts."""
 
+import logging
 import os
 import time
 from collections.abc import Awaitable, Callable, Collection, Sequence
@@ -22,6 +23,7 @@ T = TypeVar("T")
 
 _POSTS_A_CALL = 250  # of the largest size, these still fit in a request
 _ATTEMPTS = 5
+_log = logging.getLogger(__name__)
 
 
 class Author:
@@ -129,6 +131,12 @@ class Author:
             else:
                 new.doubted.append(tie.name)
         await self._network.call(self._network.stub.StartEpoch, "epoch", new)
+        if new.doubted:
+            _log.warning(
+                "%d followers are waiting for your approval again, since this device cannot "
+                "confirm that you gave it; the SP may have been restored from a backup",
+                len(new.doubted),
+            )
         self._device.raise_to("epoch", epoch)
         return epoch
 

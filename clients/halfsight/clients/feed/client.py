@@ -246,7 +246,7 @@ class FeedClient(Client):
 
     @cached_property
     def _learner(self) -> Learner:
-        return Learner(self._device, self._inbox, self._recommender)
+        return Learner(self._device, self._inbox, self._reader, self._recommender)
 
     async def _try_refresh(self) -> list[str]:
         """The recommender's troubles must not keep anyone from reading."""

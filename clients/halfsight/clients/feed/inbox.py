@@ -2,12 +2,13 @@
 
 import json
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from functools import cache
 
 from halfsight.clients.feed.device import Device
 from halfsight.clients.feed.pins import Pins
 from halfsight.clients.feed.values import Post, Refusal
-from halfsight.crypto.keys import SecretKeys
+from halfsight.crypto.keys import PublicKeys, SecretKeys
 from halfsight.crypto.posts import ID_BYTES, Header, open_post, unwrap_key, verify_repost
 from halfsight.errors import IntegrityError, InvalidInputError, NotFoundError, ProtocolError
 from halfsight.feed.posts import Delivered
@@ -80,24 +81,20 @@ class Inbox:
     def open(self, deliveries: Iterable[Delivery]) -> tuple[list[Post], list[Refusal]]:
         """Verify and decrypt. A post that fails is reported, and does not stop the others."""
         opened, refused = [], []
-        epoch_keys: dict[tuple[str, int], bytes] = {}
+        keys_of = cache(self._keys_of)
         for delivery in deliveries:
             try:
-                opened.append(self._open(delivery, epoch_keys))
+                opened.append(self._open(delivery, keys_of))
             except ProtocolError as error:
                 refused.append(Refusal(delivery.id.hex(), delivery.author, str(error)))
         return opened, refused
 
-    def _open(self, delivery: Delivery, epoch_keys: dict[tuple[str, int], bytes]) -> Post:
+    def _open(
+        self, delivery: Delivery, keys_of: Callable[[str, int], tuple[PublicKeys, bytes]]
+    ) -> Post:
         header = Header(delivery.author, delivery.id, delivery.epoch, delivery.time_ms)
-        author = self._pins.keys(header.author)
-        if (epoch := (header.author, header.epoch)) not in epoch_keys:
-            with self._device.read() as db:
-                query = "SELECT wrapped FROM wrapped_keys WHERE author = ? AND epoch = ?"
-                if not (row := db.execute(query, epoch).fetchone()):
-                    raise IntegrityError("this account was not given the key to the post's epoch")
-            epoch_keys[epoch] = unwrap_key(row[0], *epoch, self._keys)
-        text = open_post(author, epoch_keys[epoch], header, delivery.sealed)
+        author, key = keys_of(header.author, header.epoch)
+        text = open_post(author, key, header, delivery.sealed)
         if not 0 <= header.time_ms <= MAX_TIME_MS:
             raise ProtocolError("the post's time is not a date")
         return Post(
@@ -110,6 +107,14 @@ class Inbox:
             features=Delivered(header.author, text, delivery.features).social,  # checks them
             attached=delivery.attached,
         )
+
+    def _keys_of(self, author: str, epoch: int) -> tuple[PublicKeys, bytes]:
+        pinned = self._pins.keys(author)
+        with self._device.read() as db:
+            query = "SELECT wrapped FROM wrapped_keys WHERE author = ? AND epoch = ?"
+            if not (row := db.execute(query, (author, epoch)).fetchone()):
+                raise IntegrityError("this account was not given the key to the post's epoch")
+        return pinned, unwrap_key(row[0], author, epoch, self._keys)
 
     def _reposter(self, delivery: Delivery) -> str | None:
         """A repost that does not check out loses its credit. The post itself is still good."""

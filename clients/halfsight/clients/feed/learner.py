@@ -3,9 +3,11 @@
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import NamedTuple
 
 from halfsight.clients.feed.device import Device
 from halfsight.clients.feed.inbox import KEPT, Inbox
+from halfsight.clients.feed.reader import Reader
 from halfsight.clients.feed.recommender import Offer, Recommender
 from halfsight.clients.feed.values import OutsidePost, Post
 from halfsight.crypto.keys import digest
@@ -19,9 +21,9 @@ class Scorer:
     """One reader's taste, fixed at the moment it was made. It works offline."""
 
     def __init__(self, history: History, recommender: Recommender, model: bytes | None) -> None:
-        self._history = history
+        self.history = history
         self._recommender = recommender
-        self._model = model
+        self.model = model
 
     def scores(self, posts: Sequence[Post | OutsidePost], *, refine: bool = True) -> list[float]:
         """Higher is better. Without `refine`, the servers' model decides alone."""
@@ -54,11 +56,11 @@ class Scorer:
         return self._ranker(refine=False)
 
     def _ranker(self, *, refine: bool) -> Ranker:
-        prior = self._recommender.prior(self._model) if self._model else None
-        return Ranker(self._history, prior, refine=refine)
+        prior = self._recommender.prior(self.model) if self.model else None
+        return Ranker(self.history, prior, refine=refine)
 
     def _read(self, post: Post | OutsidePost) -> Delivered:
-        return _delivered(post, self._recommender, self._model)
+        return _delivered(post, self._recommender, self.model)
 
 
 def _delivered(
@@ -70,13 +72,23 @@ def _delivered(
     return Delivered(post.author, post.text, post.features, vector)
 
 
+class _Kept(NamedTuple):
+    basis: bytes
+    sample: set[bytes]
+    history: History
+
+
 class Learner:
-    def __init__(self, device: Device, inbox: Inbox, recommender: Recommender) -> None:
+    def __init__(
+        self, device: Device, inbox: Inbox, reader: Reader, recommender: Recommender
+    ) -> None:
+        self._reader = reader
         self._device = device
         self._inbox = inbox
         self._recommender = recommender
         self._seed = recommender.connection.account.keys.derive(b"halfsight sample")
-        self._kept: tuple[bytes, History] | None = None
+        self._kept: _Kept | None = None
+        self._scorer: Scorer | None = None
 
     @property
     def contributing(self) -> bool:
@@ -103,11 +115,15 @@ class Learner:
                         "WHERE liked = ? ORDER BY time DESC LIMIT -1 OFFSET ?)",
                         (liked, KEPT),
                     )
+            self._kept = None
         except UnicodeEncodeError:
             raise InvalidInputError("a post's id, author or text is not valid Unicode") from None
 
     def scorer(self) -> Scorer:
-        return Scorer(self._history(), self._recommender, self._device.get("model"))
+        history, model = self._history(), self._device.get("model")
+        if not (self._scorer and self._scorer.history is history and self._scorer.model == model):
+            self._scorer = Scorer(history, self._recommender, model)
+        return self._scorer
 
     async def contribute(self) -> int:
         groups = await self._upload(await self._recommender.offer())
@@ -124,6 +140,8 @@ class Learner:
         offer = await self._recommender.offer()
         if offer.model and offer.model.encode() != self._device.get("model version"):
             self._device.put("model", await self._recommender.fetch())
+            if self._recommender.attaches:
+                await self._reader.refetch()
             self._device.put("model version", offer.model.encode())
         if not self.contributing:
             return
@@ -164,7 +182,7 @@ class Learner:
         return digest(*here, *elsewhere)
 
     def _history(self) -> History:
-        """Opening and analysing the sample is the cost, so it is kept until the sample changes."""
+        """Opening and analysing the sample is the cost, so the result is kept while it holds."""
         here, elsewhere = self._liked()
         with self._device.read() as db:
             latest = f"SELECT text FROM written ORDER BY rowid DESC LIMIT {MAX_WRITTEN}"
@@ -178,11 +196,11 @@ class Learner:
             posts = {post: Delivered(*row) for post, row in rows if row}
         received = [post for post in self._inbox.ids() if post not in reposted] if here else []
         inside = draw(received, here, self._seed)
-        sample = digest(
-            *sorted(wanted(outside + inside)), self._reactions(), *map(str.encode, written)
-        )
-        if self._kept and self._kept[0] == sample:
-            return self._kept[1]
+        # A few more posts to pass over are no reason to start again. Twice as many are.
+        choice = b"%d %d" % (len(received).bit_length(), len(posts))
+        basis = digest(choice, self._reactions(), *map(str.encode, written))
+        if self._kept and self._kept.basis == basis and self._kept.sample <= {*received, *here}:
+            return self._kept.history
 
         model = self._device.get("model")
         opened, refused = self._inbox.read(wanted(inside))
@@ -191,7 +209,7 @@ class Learner:
         history = History(outside + inside, posts, written)
         # A refused post may yet be accepted, and what is attached is read with the model.
         settled = not refused and not any(post.attached for post in opened)
-        self._kept = (sample, history) if settled else None
+        self._kept = _Kept(basis, wanted(inside), history) if settled else None
         return history
 
 

@@ -40,11 +40,19 @@ class Reader:
         self._device.raise_to("synced", first.head)
         return first.head
 
+    async def refetch(self) -> None:
+        """Fetch the newest posts again, for any that are missing or have a stale attachment."""
+        await self._fetch(MAX_PAGE)
+
     async def page(self, limit: int, cursor: str | None) -> Page:
         check_limit(limit)
         (before,) = parse_cursor(cursor, "t", 1) if cursor else (0,)
         page = await self._fetch(limit, before=before)
-        posts, refused = self._inbox.open(page.deliveries)
+        deliveries = list(page.deliveries)
+        while page.deleted and page.next and len(deliveries) < limit:  # notices took their places
+            page = await self._fetch(limit - len(deliveries), before=page.next)
+            deliveries += page.deliveries
+        posts, refused = self._inbox.open(deliveries)
         return Page(posts, f"t{page.next}" if page.next else None, refused)
 
     async def live(
@@ -84,7 +92,7 @@ class Reader:
     async def _rejoin(self, seen: TimelinePage, *, refetch: bool) -> None:
         """Drop the posts of former followees, and look back for the recent posts of new ones."""
         if refetch:
-            await self._fetch(MAX_PAGE)
+            await self.refetch()
         following = await self._network.following()
         self._inbox.keep_authors([tie.name for tie in following if tie.approved])
         self._device.put("following", b"%d" % seen.following_version)

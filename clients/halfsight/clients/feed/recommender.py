@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import ClassVar, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -55,6 +55,9 @@ class Trained:
 
 class Recommender(ABC):
     """One account's side of a protocol."""
+
+    attaches: ClassVar[bool] = False
+    """Whether deliveries carry something that a new model makes stale."""
 
     def __init__(self, connection: Connection, notes: Notes) -> None:
         self.connection = connection
