@@ -8,7 +8,7 @@ from halfsight.errors import InvalidInputError
 
 def test_only_the_chosen_cases_run_and_at_both_sizes(bench):
     text, tables = bench("scale", "--case", "read-feed", "--case", "read-likes", "--size", 0.01)
-    assert "80 → 800 profiles" in text
+    assert "80 profiles" in text
     assert [row["case"] for row in tables["cases"]] == ["read-likes", "read-feed"]
     for row in tables["cases"]:
         assert row["growth"] == row["tenfold_s"]["value"] / row["usual_s"]["value"]

@@ -32,10 +32,10 @@ Row = dict[str, Any]
 _LIGHTFM = "LightFM"
 _STEPS = {
     "index": "Index a training post",
-    "submit": "Submit it",
+    "submit": "Submit a training post",
     "publish": "Publish a post",
     "receive": "Receive a post",
-    "rank": "Decrypt and rank it",
+    "rank": "Decrypt and rank a post",
 }
 
 
@@ -150,7 +150,8 @@ def _table_two(costs: dict[str, UserCosts]) -> Table:
     ]
     notes = [
         "Measured figures are the whole call's: the client's CPU time, and the messages both "
-        "ways. Indexing is what a first submission costs beyond a second, with no word list.",
+        "ways. Indexing is what a first submission costs beyond a second: with no word list, "
+        "each distinct word is asked for once.",
         f"Published figures are pTwitterRec's Table 2, from {published.TABLE_TWO_SETTING}. They "
         "count only what its recommender adds, and not posts, signatures or decryption.",
     ]

@@ -35,8 +35,8 @@ _STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # a user's file name may hold dollar signs
 }
 _ROUND_TIMES = [1e-6, 1e-5, 1e-4, 1e-3, 0.01, 0.1, 1, 10, 60, 600, 6000, 60_000]
-_ROOM_FOR_LABELS = 0.17  # of the axis's span
-_PANELS_A_COLUMN = 3
+_ROOM_FOR_LABELS = 0.13  # of the axis's span
+_ROWS_A_COLUMN = 36
 
 
 def save(report: Report, folder: Path) -> list[Path]:
@@ -53,11 +53,11 @@ def save(report: Report, folder: Path) -> list[Path]:
 
 def _dots(chart: Dots) -> Figure:
     panels = {title: dots for title, dots in chart.panels.items() if dots}
-    across = 2 if len(panels) > _PANELS_A_COLUMN else 1
-    down = math.ceil(len(panels) / across)
     sizes = [len(dots) + 1 for dots in panels.values()]
+    across = 2 if sum(sizes) > _ROWS_A_COLUMN and len(panels) > 2 else 1
+    down = math.ceil(len(panels) / across)
     heights = [max(sizes[row * across : (row + 1) * across]) for row in range(down)]
-    figure = Figure(figsize=(2.5 + 6 * across, 1.4 + 0.4 * down + 0.26 * sum(heights)))
+    figure = Figure(figsize=(1.5 + 7 * across, 1.4 + 0.4 * down + 0.26 * sum(heights)))
     grid = figure.add_gridspec(down, across, height_ratios=heights)
     every = [dot for dots in panels.values() for dot in dots]
     for index, (title, dots) in enumerate(panels.items()):
@@ -77,13 +77,13 @@ def _scale(axes: Axes, chart: Dots, every: Sequence[Dot]) -> None:
     low = min(spread(dot.value).low for dot in every)
     high = max(spread(dot.value).high for dot in every)
     if chart.log:
-        low, high = low / 2, high * 2
+        low, high = low / 2, 2 * high * (high / low) ** _ROOM_FOR_LABELS
         axes.set_xscale("log")
         axes.xaxis.set_minor_locator(NullLocator())
         axes.xaxis.set_major_locator(LogLocator(subs=(1,) if high > 100 * low else (1, 3)))
         if chart.unit is seconds and high > 60:
             axes.set_xticks(_ROUND_TIMES)
-        axes.set_xlim(low, high * (high / low) ** _ROOM_FOR_LABELS)
+        axes.set_xlim(low, high)
     else:
         low = min(low, 0)
         axes.xaxis.set_major_locator(MaxNLocator(6))

@@ -28,9 +28,9 @@ async def measure(cases: Sequence[str], factor: float = 1, progress: Progress = 
 
     columns = [
         Column("case", "Case"),
-        Column("sizes", "Sizes"),
-        Column("usual_s", "Usual size", seconds),
-        Column("tenfold_s", "Ten times it", seconds),
+        Column("size", "Usual size"),
+        Column("usual_s", "Time", seconds),
+        Column("tenfold_s", "At ten times the size", seconds),
         Column("growth", "Growth", times),
         Column("peak_memory_bytes", "Memory", size),
     ]
@@ -59,7 +59,7 @@ async def _play(
     progress(stage, len(sizes), len(sizes))
     for row in rows if usual else ():
         row["usual_size"] = usual
-        row["sizes"] = f"{usual:,} → {GROWTH * usual:,} {scene.what}"
+        row["size"] = f"{usual:,} {scene.what}"
         row["growth"] = row["tenfold_s"].value / row["usual_s"].value
     return rows
 

@@ -167,6 +167,7 @@ async def _training(users: int, clock: Clock) -> None:
 
 
 async def _back_up(deployment: Deployment, job: Job, clock: Clock) -> None:
+    backups.all_schemas()  # imports every role's tables, which only the first turn would pay for
     for turn in clock.turns(f"{job}-backup", repeats=3):
         await asyncio.sleep(0)
         with clock(f"{job}-backup"):
