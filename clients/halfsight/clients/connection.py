@@ -25,6 +25,7 @@ T = TypeVar("T")
 
 RETRY_SECONDS = 5.0
 _FIRST_PAUSE_SECONDS = 0.1
+_LONGEST_PAUSE_SECONDS = 2.0  # so that a patient client is back soon after a long outage
 
 
 @dataclass(frozen=True)
@@ -118,7 +119,7 @@ class Connection:
                 if time.monotonic() + pause > give_up:
                     raise
             await asyncio.sleep(random.uniform(pause / 2, pause))
-            pause *= 2
+            pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
 
     def calling(self) -> AbstractAsyncContextManager[None]:
         """Wrap a stream on `channel`, so that it raises what the server raised."""

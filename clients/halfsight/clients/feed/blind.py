@@ -53,9 +53,7 @@ class BlindRecommender(Recommender):
         await self.connection.call(_stub(self.connection).Withdraw, request)
 
     async def fetch(self) -> bytes:
-        request = self.connection.sign("blind.fetch", back=b"")
-        shares = await self.connection.call(_stub(self.connection).Fetch, request)
-        return release.join(shares.front_share, request.open(shares.sealed_back_share))
+        return await fetch(self.connection)
 
     def prior(self, model: bytes) -> Prior:
         return release.prior(model)
@@ -67,6 +65,13 @@ async def upload(connection: Connection, parts: bundle.Upload) -> None:
         "blind.upload", shared=parts.shared, front=parts.front, back=parts.back
     )
     await connection.call(_stub(connection).Upload, request)
+
+
+async def fetch(connection: Connection) -> bytes:
+    """The account's release of the model in service."""
+    request = connection.sign("blind.fetch", back=b"")
+    shares = await connection.call(_stub(connection).Fetch, request)
+    return release.join(shares.front_share, request.open(shares.sealed_back_share))
 
 
 async def status(connection: Connection) -> Status:
