@@ -25,7 +25,7 @@ from halfsight.wire.network import MAX_BATCH, MAX_LIVE
 from halfsight.wire.profile import FeedProtocol
 from halfsight.wire.v1 import network_pb2 as pb
 from halfsight.wire.v1.network_pb2_grpc import NetworkServiceStub
-from tests.support.accounts import admin_of
+from tests.support.accounts import admin_of, invitation
 from tests.support.network import follows, name, texts
 from tests.support.views import assert_absent, stored_bytes
 
@@ -78,12 +78,12 @@ async def test_a_removed_follower_cannot_decrypt_later_posts_even_with_the_sps_h
     assert (await texts(bo), await texts(cy)) == ([], ["later", "earlier"])
 
     town.sql("INSERT INTO follows VALUES (?, ?, ?, ?)", *edge)
-    for epoch in 0, 1:
+    (row,) = town.sql("SELECT epoch, time_ms, sealed FROM posts WHERE id = ?", bytes.fromhex(later))
+    for epoch in key[2], row[0]:
         town.sql("INSERT INTO wrapped_keys VALUES (?, ?, ?, ?)", *key[:2], epoch, key[3])
     page = await bo.timeline()
     assert ([p.text for p in page.posts], [r.id for r in page.refused]) == (["earlier"], [later])
-    old_key = posts.unwrap_key(key[3], name(ana), 0, bo.account.keys)
-    (row,) = town.sql("SELECT epoch, time_ms, sealed FROM posts WHERE id = ?", bytes.fromhex(later))
+    old_key = posts.unwrap_key(key[3], name(ana), key[2], bo.account.keys)
     with pytest.raises(IntegrityError, match="epoch's key"):
         header = posts.Header(name(ana), bytes.fromhex(later), *row[:2])
         posts.open_post(ana.account.keys.public, old_key, header, row[2])
@@ -94,13 +94,25 @@ async def test_a_removed_follower_cannot_decrypt_later_posts_even_with_the_sps_h
     assert [contact.name for contact in await ana.requests()] == [name(bo)]
 
 
+def epoch_of(town, post):
+    return town.sql("SELECT epoch FROM posts WHERE id = ?", bytes.fromhex(post))[0][0]
+
+
 async def test_an_sp_that_rolls_an_epoch_back_gets_no_post_under_the_old_key(town):
     ana, bo = await town.people("ana", "bo")
     await follows(bo, ana)
+    old = epoch_of(town, await ana.post("earlier"))
     await ana.remove_follower(name(bo))
-    town.sql("UPDATE people SET epoch = 0 WHERE name = ?", name(ana))
-    post = await ana.post("later")
-    assert town.sql("SELECT epoch FROM posts WHERE id = ?", bytes.fromhex(post)) == [(2,)]
+    town.sql("UPDATE people SET epoch = ? WHERE name = ?", old, name(ana))
+    assert epoch_of(town, await ana.post("later")) > old
+
+
+async def test_keys_that_register_again_after_a_deletion_repeat_no_epoch(town):
+    ana = await town.join("ana")
+    old = epoch_of(town, await ana.post("first life"))
+    await ana.delete_account()
+    await ana.register(invitation(town.deployment, "feed"))
+    assert epoch_of(town, await ana.post("second life")) > old
 
 
 @pytest.mark.parametrize(
@@ -204,12 +216,12 @@ async def test_nobody_gets_anothers_timeline_or_reposts_what_they_cannot_read(to
 async def test_a_retry_is_applied_once_and_does_not_bring_back_a_deleted_post(town):
     ana = await town.join("ana")
     post = new_post()
-    request = signed(ana, "publish", pb.Publication(posts=[post]))
+    request = signed(ana, "publish", pb.Publication(epoch=1, posts=[post]))
     count = f"SELECT count(*) FROM posts WHERE author = {NUMBER}"
     await asyncio.gather(*(send(ana, "Publish", request) for _ in range(3)))
     assert town.sql(count, name(ana)) == [(1,)]
     with pytest.raises(ConflictError):
-        await send(ana, "Publish", signed(ana, "publish", pb.Publication(posts=[post])))
+        await send(ana, "Publish", signed(ana, "publish", pb.Publication(epoch=1, posts=[post])))
     await ana.delete_post(post.id.hex())
     await send(ana, "Publish", request)
     assert town.sql(count, name(ana)) == [(0,)]
@@ -225,7 +237,7 @@ async def test_malformed_and_oversized_posts_are_refused_whole(town):
         ([new_post(attachment=bytes(5000))], LimitError),
         ([new_post() for _ in range(MAX_BATCH)], LimitError),
     ]:
-        publication = pb.Publication(posts=[new_post(), *batch])
+        publication = pb.Publication(epoch=1, posts=[new_post(), *batch])
         with pytest.raises(error):
             await send(ana, "Publish", signed(ana, "publish", publication))
     assert town.sql(f"SELECT * FROM posts WHERE author = {NUMBER}", name(ana)) == []

@@ -54,7 +54,7 @@ class Header:
     time_ms: int
 
     def to_bytes(self) -> bytes:
-        numbers = struct.pack(">Iq", self.epoch, self.time_ms)
+        numbers = struct.pack(">qq", self.epoch, self.time_ms)
         return digest(_VERSION, self.author.encode(), self.id, numbers)
 
 

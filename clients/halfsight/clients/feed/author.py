@@ -44,6 +44,7 @@ class Author:
             grants = [self._grant(key, epoch, name, self._pins.keys(name)) for name in names]
             approval = pb.Approval(epoch=epoch, grants=grants)
             await self._network.call(self._network.stub.Approve, "approve", approval)
+            self._device.raise_to("epoch", epoch)
 
         await _until_settled(attempt)
 
@@ -84,12 +85,13 @@ class Author:
                 )
             publication = pb.Publication(epoch=epoch, posts=new)
             await self._network.call(self._network.stub.Publish, "publish", publication)
+            self._device.raise_to("epoch", epoch)
 
         async def resend() -> None:
             await send(await self._usable_epoch(await self._network.audience()))
 
         try:
-            await send(self._device.number("epoch"))
+            await send(self._device.number("epoch") or _now_ms())
         except ConflictError:
             await _until_settled(resend)
         rows = [
@@ -103,20 +105,18 @@ class Author:
         """The current epoch, or a new one if a former follower holds the current one's key."""
         if audience.spent or audience.epoch < self._device.number("epoch"):
             return await self._start_epoch(())
-        self._device.raise_to("epoch", audience.epoch)
-        return audience.epoch
+        return audience.epoch or _now_ms()
 
     async def _start_epoch(self, removed: Collection[str]) -> int:
         known = self._device.number("epoch")
         audience = await self._network.audience(followers=True)
         if not (removed or audience.spent or audience.epoch < known):
-            self._device.raise_to("epoch", audience.epoch)  # another task has just started one
-            return audience.epoch
+            return audience.epoch  # another task has just started one
         _require(removed, {tie.name for tie in audience.ties}, "is not one of your followers")
         # If the SP has gone back to an earlier epoch, its vouchers are out of date and all fail.
         current = max(audience.epoch, known)
         # The key of an attempt that seemed to fail may have reached people, so it is never reused.
-        epoch = max(current, self._device.number("attempted epoch")) + 1
+        epoch = max(current, self._device.number("attempted epoch"), _now_ms()) + 1
         self._device.raise_to("attempted epoch", epoch)
 
         old_key, key = self._key(current), self._key(epoch)
@@ -150,6 +150,11 @@ class Author:
             wrapped=posts.wrap_key(key, self._account.name, epoch, keys),
             voucher=posts.voucher(self._account.keys, key, name, keys),
         )
+
+
+def _now_ms() -> int:
+    """A new epoch's number. Keys derive from it, so it must not recur even after a deletion."""
+    return time.time_ns() // 10**6
 
 
 def _require(names: Collection[str], among: Collection[str], otherwise: str) -> None:

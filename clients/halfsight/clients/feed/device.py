@@ -107,6 +107,8 @@ class Device:
 
     def raise_to(self, key: str, value: int) -> None:
         """Set an integer note, unless another process has already set it higher."""
+        if self.number(key) >= value:
+            return
         with self.write() as db:
             db.execute(
                 "INSERT INTO notes VALUES (?, ?) "

@@ -150,6 +150,9 @@ class Audience(_message.Message):
     SPENT_FIELD_NUMBER: _builtins.int
     TIES_FIELD_NUMBER: _builtins.int
     epoch: _builtins.int
+    """0 until the first approval or post, which may then name any epoch above 0. Clients number
+    epochs by the time in milliseconds, so that keys registered a second time repeat none.
+    """
     spent: _builtins.bool
     """Someone who holds this epoch's key no longer follows. Publishing needs a new epoch first."""
     @_builtins.property

@@ -80,15 +80,22 @@ def reject(conn: sa.Connection, me: Person, request: pb.Names) -> None:
 
 
 def approve(conn: sa.Connection, me: Person, approval: pb.Approval) -> None:
-    if approval.epoch != me.epoch:
-        raise ConflictError("the epoch has changed; approve again under the current one")
+    use_epoch(conn, me, approval.epoch)
     waiting = _numbers(conn, _WAITING, me)
     names = [grant.follower for grant in approval.grants]
     if len(set(names)) != len(names):
         raise InvalidInputError("an approval names a follower twice")
     askers = _pick(waiting, names, "there is no waiting request from")
-    _grant(conn, me, me.epoch, askers, approval.grants, first_epoch=me.epoch)
+    _grant(conn, me, approval.epoch, askers, approval.grants, first_epoch=approval.epoch)
     _recount(conn, [(asker, me.number) for asker in askers], +1)
+
+
+def use_epoch(conn: sa.Connection, me: Person, epoch: int) -> None:
+    """Refuse any but the current epoch. An account that has none yet starts with this one."""
+    if me.spent or epoch <= 0 or me.epoch not in (0, epoch):
+        raise ConflictError("that is not the current epoch; try again under the current one")
+    if not me.epoch:
+        update(conn, me, epoch=epoch)
 
 
 def start_epoch(conn: sa.Connection, me: Person, new: pb.NewEpoch) -> None:

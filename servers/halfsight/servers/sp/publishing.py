@@ -8,6 +8,7 @@ import sqlalchemy as sa
 from halfsight.crypto.posts import ID_BYTES, SEALED_SIZES, SIGNATURE_BYTES
 from halfsight.errors import ConflictError, InvalidInputError, LimitError, NotFoundError
 from halfsight.servers.common.storage import batches, upsert_tuples
+from halfsight.servers.sp.graph import use_epoch
 from halfsight.servers.sp.people import Person, check_batch, count, take_positions, update
 from halfsight.servers.sp.tables import entries, follows, mentions, people, posts
 from halfsight.wire.network import MAX_ATTACHMENT_BYTES, MAX_MENTIONS, MAX_TIME_MS
@@ -42,8 +43,7 @@ def publish(conn: sa.Connection, me: Person, publication: pb.Publication) -> Non
     check_batch(publication.posts, "posts")
     for post in publication.posts:
         _check(post)
-    if publication.epoch != me.epoch or me.spent:
-        raise ConflictError("that epoch has ended; seal the post under the current one")
+    use_epoch(conn, me, epoch := publication.epoch)
     ids = [post.id for post in publication.posts]
     if len(set(ids)) != len(ids) or conn.execute(_BY_ID, {"ids": ids}).first():
         raise ConflictError("a post with that id already exists")
@@ -53,13 +53,11 @@ def publish(conn: sa.Connection, me: Person, publication: pb.Publication) -> Non
         conn,
         posts,
         [
-            (at, post.id, me.number, me.epoch, post.time_ms, 0, post.sealed, post.attachment)
+            (at, post.id, me.number, epoch, post.time_ms, 0, post.sealed, post.attachment)
             for at, post in placed
         ],
     )
-    upsert_tuples(
-        conn, entries, [_Entry(at, me.number, me.number, me.epoch, at) for at, _ in placed]
-    )
+    upsert_tuples(conn, entries, [_Entry(at, me.number, me.number, epoch, at) for at, _ in placed])
     count(conn, people.c.posts, [me.number] * len(ids), +1)
     _mention(
         conn, me, [(at, name) for at, post in placed for name in set(post.mentions) - {me.name}]

@@ -92,7 +92,7 @@ _STANDING = _select_standing()
 _KEYS = sa.select(*wrapped_keys.c["author", "epoch", "wrapped"]).where(
     wrapped_keys.c.follower == _ME,
     wrapped_keys.c.author.in_(sa.bindparam("authors", expanding=True)),
-    wrapped_keys.c.epoch.in_(sa.bindparam("epochs", expanding=True)),
+    wrapped_keys.c.epoch.between(sa.bindparam("low"), sa.bindparam("high")),
 )
 
 
@@ -152,7 +152,8 @@ def _fill(conn: sa.Connection, me: Person, page: pb.TimelinePage, rows: Sequence
         if signature:
             delivery.reposter, delivery.repost_signature = names[actor], signature
 
-    arguments = {"me": me.number, "authors": numbers, "epochs": list({e for _, e in needed})}
+    epochs = [epoch for _, epoch in needed] or [0]
+    arguments = {"me": me.number, "authors": numbers, "low": min(epochs), "high": max(epochs)}
     for author, epoch, wrapped in conn.execute(_KEYS, arguments):
         if (author, epoch) in needed:
             page.keys.add(author=names[author], epoch=epoch, wrapped=wrapped)
