@@ -34,6 +34,16 @@ def evaluate(
     no_dealer: Annotated[
         bool, Option("--no-dealer", help="Run Alice and Bob alone, on oblivious transfer.")
     ] = False,
+    shards: Annotated[
+        int,
+        Option(
+            min=0,
+            max=64,
+            metavar="N",
+            show_default=False,
+            help="Spread the rows over N workers in each of two local Ray clusters.",
+        ),
+    ] = 0,
     label_column: options.LabelColumn = None,
     stats: options.Stats = None,
     as_json: options.Json = False,
@@ -48,7 +58,7 @@ def evaluate(
         read_likes(likes), read_labels(labels, label_column), read_likes(queries), top_items
     )
     true_labels = read_labels(truth, label_column) if truth else None
-    servers = local_deployment(jobs=[Job.KNN], dealer=not no_dealer)
+    servers = local_deployment(jobs=[Job.KNN], dealer=not no_dealer, workers=shards)
     singles = knn_evaluate.SINGLES if stats else 0
     with output.progress() as report:
         result = run(

@@ -16,6 +16,7 @@ from halfsight.deploy import setup
 from halfsight.deploy.recording import RECORDING_SUFFIX, Received, read_recording
 from halfsight.deploy.shaping import Relay, Shaping
 from halfsight.deploy.supervisor import POLL_S, Supervisor, exit_on_sigterm
+from halfsight.servers.cluster.rays import require_ray
 from halfsight.servers.common.keys import load_admin_key
 from halfsight.wire.profile import FeedProtocol, Job, Profile, Role
 
@@ -65,6 +66,7 @@ class Deployment(Supervisor):
 class local_deployment:
     """Start servers for a `with` or `async with` block, and leave nothing behind after it.
 
+    `workers` gives each server of a pair a Ray cluster of its own with that many.
     `overrides` sets keys of roles' config files. `shaping` slows every link between servers.
     `record` keeps all that each server receives. `mains` runs other modules as some roles.
     """
@@ -72,6 +74,7 @@ class local_deployment:
     jobs: Iterable[Job | str] = tuple(Job)
     protocol: FeedProtocol | str = FeedProtocol.BLIND
     dealer: bool = True
+    workers: int = 0
     overrides: setup.Overrides | None = None
     record: bool = False
     shaping: Shaping | None = None
@@ -106,6 +109,10 @@ class local_deployment:
         deployment = stack.enter_context(closing(Deployment(root, self.record, self.mains)))
         ports = {role: (_reserve_port(stack), _reserve_port(stack)) for role in roles}
         overrides: dict[Role, dict[str, Any]] = {role: {} for role in roles}
+        if self.workers:
+            require_ray()
+            for role in set(roles) - {Role.DEALER}:
+                overrides[role]["cluster"] = {"workers": self.workers}
         for name, table in (self.overrides or {}).items():
             overrides.setdefault(Role(name), {}).update(table)
         if self.shaping:

@@ -68,6 +68,13 @@ class Supervisor:
     def pid(self, role: Role | str) -> int:
         return self._processes[Role(role)].pid
 
+    def descendants(self, role: Role | str) -> list[psutil.Process]:
+        """The processes of the Ray cluster that a role has started, if it has."""
+        with suppress(psutil.Error):
+            if self.running(role):
+                return psutil.Process(self.pid(role)).children(recursive=True)
+        return []
+
     def log(self, role: Role | str) -> str:
         return self._log_path(role).read_text(errors="replace")
 
@@ -113,8 +120,12 @@ class Supervisor:
             self.kill(role)
 
     def kill(self, role: Role | str) -> int:
-        """End a role with SIGKILL, if it still runs. Returns its exit status."""
+        """End a role and its workers with SIGKILL, if it still runs. Returns its exit status."""
+        descendants = self.descendants(role)
         self._signal(role, signal.SIGKILL)
+        for process in descendants:
+            with suppress(psutil.Error):
+                process.kill()
         return self._processes[Role(role)].wait()
 
     def restart(self, role: Role | str) -> None:
@@ -169,6 +180,7 @@ class Supervisor:
         main = self._mains.get(home.role, f"halfsight.servers.{home.role}.main")
         lock = next(iter(self.homes.values())).folder / CONFIG_NAME  # Any one file will do.
         command: list[str | Path] = [sys.executable, "-P", "-m", self._launcher, main, lock]
+        scratch = {"TMPDIR": str(self._scratch)} if self._scratch else {}
         with ExitStack() as stack:
             log = (
                 stack.enter_context(self._log_path(home.role).open("ab")) if self._scratch else None
@@ -178,7 +190,7 @@ class Supervisor:
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                env=os.environ | _ONE_THREAD,
+                env=os.environ | _ONE_THREAD | scratch,
                 process_group=self._janitor.pid,
             )
 

@@ -2,6 +2,7 @@
 
 from pydantic import PositiveInt
 
+from halfsight.servers.cluster.config import ClusterSection
 from halfsight.servers.common.limits import AccessConfig
 from halfsight.servers.knn.config import KnnSection
 
@@ -20,3 +21,4 @@ class AliceSection(KnnSection):
 
 class AliceConfig(AccessConfig):
     knn: AliceSection = AliceSection()
+    cluster: ClusterSection = ClusterSection()

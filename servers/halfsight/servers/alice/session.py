@@ -9,9 +9,11 @@ from halfsight.errors import HalfsightError
 from halfsight.knn import defaults
 from halfsight.mpc.party import Party
 from halfsight.servers.alice.config import AliceConfig
+from halfsight.servers.cluster.crew import Crew
 from halfsight.servers.common.front import Front
 from halfsight.servers.common.node import Node
 from halfsight.servers.knn.questions import Asked
+from halfsight.servers.knn.shards import Shard, Shards
 from halfsight.servers.knn.snapshot import Snapshot, Table
 from halfsight.servers.knn.stored import Half
 from halfsight.wire.signed import parse
@@ -28,7 +30,8 @@ _REHEARSAL_ROWS = 50_000
 
 
 class Leader:
-    def __init__(self, node: Node[AliceConfig], front: Front) -> None:
+    def __init__(self, node: Node[AliceConfig], front: Front, crew: Crew[Shard]) -> None:
+        self._crew = crew
         self._front = front
         self._has_dealer = node.has_dealer
         self.sessions = node.sessions("knn", on_new=self._begin)
@@ -126,7 +129,8 @@ class Leader:
         await self._snapshot.party.peer.send(step.SerializeToString())
 
     async def _begin(self, party: Party) -> None:
-        self._snapshot, self._stocked = Snapshot(party, Half.SHARE), False
+        self._snapshot = Snapshot(await Shards.begin(party, self._crew), Half.SHARE)
+        self._stocked = False
         await self._front.ledger.sync()
         await self.current()
 

@@ -7,8 +7,10 @@ of zeros, and his share of its label goes to nobody, so it reveals nothing.
 from halfsight.crypto.sealing import seal
 from halfsight.errors import HalfsightError, ProtocolError
 from halfsight.mpc.party import Party
+from halfsight.servers.cluster.crew import Crew
 from halfsight.servers.common.back import Back
 from halfsight.servers.knn.questions import Asked
+from halfsight.servers.knn.shards import Shard, Shards
 from halfsight.servers.knn.snapshot import Snapshot
 from halfsight.servers.knn.stored import Half
 from halfsight.wire import knn
@@ -19,11 +21,12 @@ from halfsight.wire.v1.knn_pb2 import KnnAnswers, KnnStep
 
 
 class Follower:
-    def __init__(self, back: Back) -> None:
+    def __init__(self, back: Back, crew: Crew[Shard]) -> None:
+        self._crew = crew
         self._back = back
 
     async def follow(self, party: Party) -> None:
-        snapshot = Snapshot(party, Half.SEED)
+        snapshot = Snapshot(await Shards.begin(party, self._crew), Half.SEED)
         while True:
             step = parse(KnnStep, await party.peer.receive())
             match step.WhichOneof("step"):

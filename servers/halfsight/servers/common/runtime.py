@@ -40,6 +40,7 @@ def run(role: Role, config_type: type[C], serve: Serve[C]) -> None:
     parser.add_argument("--version", action="version", version=version("halfsight"))
     arguments = parser.parse_args()
     os.umask(0o077)
+    os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"  # Children only exec, and its handlers can hang.
     try:
         config = config_type.load(arguments.config)
         if config.role is not role:

@@ -4,6 +4,7 @@ import itertools
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 from halfsight.knn.classify import classify, decide, shortlist
 from halfsight.knn.order import Order
@@ -51,11 +52,17 @@ class Shards:
     """All of a server's blocks, for one session. Both servers call each method in step."""
 
     def __init__(self, party: Party, crew: Crew[Shard]) -> None:
-        self._party = party
+        self.party = party
         self._crew = crew
         self._own = Shard(party)
         self._numbers = itertools.count()
         self._loads = [0] * max(len(crew), 1)
+
+    @classmethod
+    async def begin(cls, party: Party, crew: Crew[Shard]) -> Self:
+        """Start with no blocks, on a new session."""
+        await crew.pair(party)
+        return cls(party, crew)
 
     async def prepare(self, shape: Shape, blocks: Sequence[list[bytes]]) -> list[Held]:
         """Mask each block of shares, on the worker that holds the fewest rows."""
@@ -90,7 +97,7 @@ class Shards:
         """This server's share of each query's label, from blocks in enrolment order."""
         if not self._crew:
             own = [self._own.blocks[block.number] for block in blocks]
-            return await classify(self._party, shape, own, queries, k, method)
+            return await classify(self.party, shape, own, queries, k, method)
         starts: defaultdict[int, dict[int, int]] = defaultdict(dict)
         rows = 0
         for block in blocks:
@@ -98,4 +105,4 @@ class Shards:
             rows += block.rows
         order = Order(shape, rows)
         work = {worker: (order, own, queries, k, method) for worker, own in starts.items()}
-        return await decide(self._party, order, await self._crew.each(Shard.shortlist, work), k)
+        return await decide(self.party, order, await self._crew.each(Shard.shortlist, work), k)

@@ -10,12 +10,11 @@ from dataclasses import dataclass, field
 
 import sqlalchemy as sa
 
-from halfsight.knn.classify import classify
 from halfsight.knn.shape import Method
-from halfsight.knn.table import BLOCK_ROWS, Block
-from halfsight.mpc.party import Party
+from halfsight.knn.table import BLOCK_ROWS
 from halfsight.servers.common.ledger import records
 from halfsight.servers.common.ledger.records import Record
+from halfsight.servers.knn.shards import Held, Shards
 from halfsight.servers.knn.stored import DATASET, Dataset, Half, no_dataset, row_kind
 
 _PAGE_ROWS = 16_384
@@ -26,13 +25,13 @@ class Run:
     """Up to a block of neighbouring rows: shares by place, in order, and their masked form."""
 
     shares: dict[int, bytes] = field(default_factory=dict, repr=False)
-    block: Block | None = field(default=None, repr=False)
+    block: Held | None = field(default=None, repr=False)
 
 
 class Table:
     """One data set's rows in enrolment order."""
 
-    def __init__(self, dataset: Dataset, half: Half, retired: list[Block]) -> None:
+    def __init__(self, dataset: Dataset, half: Half, retired: list[Held]) -> None:
         self.dataset = dataset
         self.half = half
         self.runs: list[Run] = []
@@ -86,12 +85,13 @@ class Table:
 class Snapshot:
     """Lives as long as its party's session. Both servers call each method in step."""
 
-    def __init__(self, party: Party, half: Half) -> None:
-        self.party = party
+    def __init__(self, shards: Shards, half: Half) -> None:
+        self.party = shards.party
+        self._shards = shards
         self.version: int | None = None
         self._half = half
         self._tables: dict[str, Table] = {}
-        self._retired: list[Block] = []
+        self._retired: list[Held] = []
 
     def table(self, name: str) -> Table:
         if name not in self._tables:
@@ -117,21 +117,22 @@ class Snapshot:
     async def mask(self) -> Table | None:
         """Prepare the blocks that `read` touched, each under a new mask. Returns the last table."""
         touched = None
-        while self._retired:
-            self._retired.pop().release(self.party)
+        await self._shards.release(self._retired)
+        self._retired.clear()
         for table in self._tables.values():
-            for run in table.runs:
-                if run.block is None:
-                    shares = list(run.shares.values())
-                    run.block = await Block.prepare(self.party, table.dataset.shape, shares)
-                    touched = table
+            if runs := [run for run in table.runs if run.block is None]:
+                shares = [list(run.shares.values()) for run in runs]
+                blocks = await self._shards.prepare(table.dataset.shape, shares)
+                for run, block in zip(runs, blocks, strict=True):
+                    run.block = block
+                touched = table
         return touched
 
     async def classify(self, table: Table, queries: list[bytes], k: int, method: Method) -> bytes:
         """This server's share of each query's label."""
         blocks = [run.block for run in table.runs if run.block is not None]
         assert len(blocks) == len(table.runs), "mask() comes between read() and classify()"
-        return bytes(await classify(self.party, table.dataset.shape, blocks, queries, k, method))
+        return bytes(await self._shards.classify(table.dataset.shape, blocks, queries, k, method))
 
     async def rehearse(self, table: Table, k: int) -> None:
         nothing = bytes(table.dataset.shape.query_bytes)

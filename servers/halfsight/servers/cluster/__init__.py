@@ -1,0 +1,1 @@
+"""Spreading one party's work over a Ray cluster of its own."""
