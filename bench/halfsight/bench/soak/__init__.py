@@ -1,0 +1,1 @@
+"""Random work on real servers that fail, with every answer checked against a plaintext model."""
