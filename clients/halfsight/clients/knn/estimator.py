@@ -4,11 +4,11 @@ import asyncio
 import secrets
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,13 +18,18 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from halfsight.clients.account import Account
-from halfsight.clients.blocking import Blocking
+from halfsight.clients.blocking import wait
 from halfsight.clients.knn.client import KnnClient
 from halfsight.errors import HalfsightError, InvalidInputError
 from halfsight.knn import defaults
 from halfsight.knn.shape import Method, check_k
 from halfsight.wire.knn import method_named
 from halfsight.wire.profile import Profile
+
+T = TypeVar("T")
+
+# A program that ends after its servers have must not wait long for them.
+_DISCARD_SECONDS = 2
 
 
 class PrivateKnnClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -62,11 +67,10 @@ class PrivateKnnClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
             (str(row), likes, names[indexes[row]]) for row, likes in enumerate(self._profiles(X))
         ]
         dataset = self.dataset or f"sklearn-{secrets.token_hex(8)}"
-        with _connect(self.profile, self.account) as knn:
-            min_k = min(int(self.n_neighbors), defaults.MIN_K)
-            knn.create(dataset, self._items(), names, min_k=min_k)
-            self._discard = weakref.finalize(self, _discard, self.profile, self.account, dataset)
-            knn.enroll_many(dataset, rows)
+        items, min_k = self._items(), min(int(self.n_neighbors), defaults.MIN_K)
+        self._run(lambda knn: knn.create(dataset, items, names, min_k=min_k))
+        self._discard = weakref.finalize(self, _discard, self.profile, self.account, dataset)
+        self._run(lambda knn: knn.enroll_many(dataset, rows))
         if self.dataset:
             self._discard.detach()
         self.classes_, self.dataset_ = classes, dataset
@@ -76,11 +80,13 @@ class PrivateKnnClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         check_is_fitted(self, "dataset_")
         queries = list(self._profiles(validate_data(self, X, accept_sparse="csr", reset=False)))
         indexes = {str(each): index for index, each in enumerate(self.classes_)}
-        with _connect(self.profile, self.account) as knn:
-            labels = knn.classify_many(
-                self.dataset_, queries, k=self.n_neighbors, method=self.method
-            )
-            return np.asarray(self.classes_[[indexes[label] for label in labels]])
+        dataset, k, method = self.dataset_, self.n_neighbors, self.method
+
+        async def ask(knn: KnnClient) -> list[int]:
+            labels = knn.classify_many(dataset, queries, k=k, method=method)
+            return [indexes[label] async for label in labels]
+
+        return np.asarray(self.classes_[self._run(ask)])
 
     def close(self) -> None:
         """Forget the fit, and delete its data set now unless `dataset` named it."""
@@ -96,6 +102,9 @@ class PrivateKnnClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.positive_only = True
         return tags
+
+    def _run(self, work: Callable[[KnnClient], Awaitable[T]]) -> T:
+        return wait(_call(self.profile, self.account, work))
 
     def _items(self) -> list[str]:
         unnamed = (f"x{column}" for column in range(self.n_features_in_))
@@ -116,23 +125,31 @@ class PrivateKnnClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
             yield items[matrix.indices[start:end]].tolist()
 
 
-def _connect(profile: Profile | Path | str, account: Account | Path | str) -> Blocking:
-    return Blocking(
-        KnnClient.connect(
-            profile if isinstance(profile, Profile) else Profile.load(Path(profile)),
-            account if isinstance(account, Account) else Account.load(account),
-        )
-    )
+async def _call(
+    profile: Profile | Path | str,
+    account: Account | Path | str,
+    work: Callable[[KnnClient], Awaitable[T]],
+) -> T:
+    pinned = profile if isinstance(profile, Profile) else Profile.load(Path(profile))
+    own = account if isinstance(account, Account) else Account.load(account)
+    async with KnnClient.connect(pinned, own) as knn:
+        return await work(knn)
 
 
 def _discard(profile: Profile | Path | str, account: Account | Path | str, dataset: str) -> None:
-    def delete() -> None:
-        with suppress(HalfsightError), _connect(profile, account) as knn:  # the servers may be gone
-            knn.delete(dataset)
+    async def delete() -> None:
+        with suppress(HalfsightError, TimeoutError):
+            async with asyncio.timeout(_DISCARD_SECONDS):
+                await _call(profile, account, lambda knn: knn.delete(dataset))
 
+    if _in_a_loop():  # The collector may run this on the very loop that `wait` waits for.
+        threading.Thread(target=wait, args=[delete()]).start()
+    else:
+        wait(delete())
+
+
+def _in_a_loop() -> bool:
     try:
-        asyncio.get_running_loop()
+        return bool(asyncio.get_running_loop())
     except RuntimeError:
-        delete()
-    else:  # The collector may run this on the very loop that the call would wait for.
-        threading.Thread(target=delete).start()
+        return False
