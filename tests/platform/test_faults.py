@@ -7,11 +7,14 @@ import pytest
 
 from halfsight.deploy import probe
 from halfsight.deploy.shaping import Shaping
-from halfsight.errors import UnavailableError
+from halfsight.errors import BusyError, UnavailableError
 from halfsight.wire.profile import Job, Role
 from tests.support.deployment import connected, do, toy_deployment
 
-QUICK = {"timeouts": {"connect_s": 1.0, "silence_s": 1.0, "stall_s": 2.0}}
+QUICK = {
+    "timeouts": {"connect_s": 1.0, "silence_s": 1.0, "stall_s": 2.0},
+    "requests": {"max_arriving": 4, "max_held_bytes": 10_000_000, "arrival_s": 3.0},
+}
 
 
 @pytest.fixture(scope="module")
@@ -72,6 +75,28 @@ async def test_a_live_peer_that_never_answers_is_given_up(alice):
 
 async def test_a_server_that_is_only_busy_outlasts_the_silence_limit(alice):
     assert await do(alice, "back block 2") == "0"
+
+
+async def test_a_flood_of_large_requests_is_refused_in_bounded_memory(toy, alice):
+    before = toy.peak_memory()[Role.ALICE]
+    command = "keep " + "x" * 3_000_000
+    outcomes = await asyncio.gather(
+        *(do(alice, command) for _ in range(100)), return_exceptions=True
+    )
+    refusals = [outcome for outcome in outcomes if outcome != "None"]
+    assert 0 < len(refusals) < 100
+    assert all(isinstance(r, BusyError) and "limit of" in str(r) for r in refusals), refusals
+    assert toy.peak_memory()[Role.ALICE] - before < 150e6  # The flood is 300 MB.
+
+
+async def test_callers_that_send_nothing_lose_their_turn(alice):
+    silent = [alice.channel.stream_unary("/toy.Toy/Do")() for _ in range(4)]
+    await asyncio.sleep(0.2)
+    with pytest.raises(BusyError, match="4 requests arriving"):
+        await do(alice, "begun")
+    for call in silent:
+        assert "to arrive" in await call.details()
+    assert await do(alice, "square 6") == "36"
 
 
 async def test_sigterm_lets_calls_finish(toy, alice):

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from halfsight.servers.common.config import Config, Timeouts
+from halfsight.servers.common.config import Config, Requests, Timeouts
 from halfsight.wire.profile import Role
 from tests.support.deployment import CHECKOUT
 from tests.support.hosts import hosts
@@ -57,7 +57,9 @@ def test_the_three_host_guide_runs_both_jobs(tmp_path):
 
 
 def test_the_guide_lists_every_common_setting():
-    names = {*Config.model_fields, *(f"timeouts.{name}" for name in Timeouts.model_fields)}
+    names = set(Config.model_fields)
+    for section in Requests, Timeouts:
+        names |= {f"{section.__name__.lower()}.{name}" for name in section.model_fields}
     listed = {name.removesuffix(".ROLE") for name in re.findall(r"`([\w.]+)`", GUIDE)}
     assert names - listed == {"version", "timeouts"}
 

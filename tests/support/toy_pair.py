@@ -80,6 +80,8 @@ class Toy:
                 return unseal(self.node.envelope_keys[0], b"toy", bytes.fromhex(argument)).decode()
             case "begun":
                 return self.begun
+            case "keep":
+                return await asyncio.sleep(1)
             case "block":  # Holds the event loop and the interpreter's lock.
                 return ctypes.PyDLL(None).sleep(int(argument))
             case "echo":

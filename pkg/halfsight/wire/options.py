@@ -8,6 +8,7 @@ Options = list[tuple[str, int | str]]
 
 MAX_MESSAGE_BYTES = 16 * 2**20
 MAX_USER_MESSAGE_BYTES = 4 * 2**20  # A front holds this much before it knows who is calling.
+_USER_SILENCE_S = 60.0  # Devices sleep and roam, so they get longer than peers to answer a ping.
 
 
 def _sizes(receive_bytes: int) -> Options:
@@ -54,12 +55,28 @@ def channel_options(endpoint: Endpoint, silence_s: float) -> Options:
     ]
 
 
-def server_options(silence_s: float, receive_bytes: int) -> Options:
+def user_server_options() -> Options:
+    return [
+        *_server_options(_USER_SILENCE_S, MAX_USER_MESSAGE_BYTES),
+        # A call that is not yet being read may send only this much, which gRPC would let grow.
+        ("grpc.http2.bdp_probe", 0),
+        ("grpc.http2.lookahead_bytes", 2**16),
+    ]
+
+
+def peer_server_options(silence_s: float) -> Options:
+    return _server_options(silence_s, MAX_MESSAGE_BYTES)
+
+
+def _server_options(silence_s: float, receive_bytes: int) -> Options:
     return [
         *_sizes(receive_bytes),
         *_pings(silence_s),
         ("grpc.http2.min_ping_interval_without_data_ms", 100),
         ("grpc.keepalive_permit_without_calls", 1),
+        # Otherwise a burst of over 1,000 calls has some cancelled, with no reason given.
+        ("grpc.server.max_pending_requests", 10_000),
+        ("grpc.server.max_pending_requests_hard_limit", 10_000),
         # Otherwise a second server binds the same port without complaint.
         ("grpc.so_reuseport", 0),
     ]

@@ -4,7 +4,7 @@ import tomllib
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError
 
 from halfsight.errors import InvalidInputError
 from halfsight.wire.profile import Address, DeploymentId, FeedProtocol, Role, explain, read_file
@@ -25,6 +25,15 @@ class Timeouts(Section):
     drain_s: PositiveFloat = 5.0  # for calls to finish after SIGTERM
 
 
+class Requests(Section):
+    """Bounds on calls from anyone. A call past one is told that the server is busy."""
+
+    max_calls: PositiveInt = 10_000  # open at once, live timelines included
+    max_arriving: PositiveInt = 128  # messages on their way in at once
+    arrival_s: PositiveFloat = 120.0  # for one message to come in whole
+    max_held_bytes: PositiveInt = 256 * 2**20  # of the messages being worked on
+
+
 class Config(Section):
     """What every role has. A role adds sections of its own in a subclass."""
 
@@ -40,6 +49,7 @@ class Config(Section):
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     routes: dict[Role, Address] = {}  # where to dial a peer, in place of the address on its card
     timeouts: Timeouts = Timeouts()
+    requests: Requests = Requests()
 
     @classmethod
     def load(cls, path: Path, *, partly: bool = False) -> Self:

@@ -22,26 +22,16 @@ from grpc_reflection.v1alpha import reflection
 from halfsight.errors import DeniedError, HalfsightError, IntegrityError, InvalidInputError
 from halfsight.servers.common import certificates, metrics
 from halfsight.servers.common.home import Home
+from halfsight.servers.common.intake import Intake
 from halfsight.wire.link import LINK_METHOD, LINK_SERVICE
-from halfsight.wire.options import MAX_MESSAGE_BYTES, MAX_USER_MESSAGE_BYTES, server_options
+from halfsight.wire.options import peer_server_options, user_server_options
 from halfsight.wire.profile import Role, read_file, split_address
 from halfsight.wire.status import KIND_TRAILER, encode_error, status_code
 
 log = logging.getLogger(__name__)
 
 Context = grpc.aio.ServicerContext[Any, Any]
-Behaviour = Callable[[Any, Context], Awaitable[Any]]
-
-# Users' devices sleep and roam, so they get longer than peers to answer a ping.
-_USER_SILENCE_S = 60.0
-_MAX_CALLS = 10_000
-
-_HANDLERS: dict[tuple[bool, bool], Callable[..., Any]] = {
-    (False, False): grpc.unary_unary_rpc_method_handler,
-    (False, True): grpc.unary_stream_rpc_method_handler,
-    (True, False): grpc.stream_unary_rpc_method_handler,
-    (True, True): grpc.stream_stream_rpc_method_handler,
-}
+Behaviour = Callable[[Context], Awaitable[Any]]
 
 
 def check_port(address: str) -> None:
@@ -89,10 +79,13 @@ class Listener:
         self._callers = [home.peer(role) for role in home.callers]
         self._services: list[str] = []
         if home.role.is_front:
-            options = server_options(_USER_SILENCE_S, MAX_USER_MESSAGE_BYTES)
+            options = user_server_options()
         else:
-            options = server_options(home.config.timeouts.silence_s, MAX_MESSAGE_BYTES)
-        self._server = grpc.aio.server(options=options, maximum_concurrent_rpcs=_MAX_CALLS)
+            options = peer_server_options(home.config.timeouts.silence_s)
+        self._server = grpc.aio.server(
+            options=options, maximum_concurrent_rpcs=home.config.requests.max_calls
+        )
+        self._intake = Intake(home.config.requests)
         self._health = health.aio.HealthServicer()
 
     def add(self, add_to_server: Callable[[Any, Any], None], servicer: object) -> None:
@@ -106,7 +99,7 @@ class Listener:
             )
 
     def accept_links(self, serve: Callable[[Context], Awaitable[None]]) -> None:
-        guarded = self._guard(f"/{LINK_SERVICE}/{LINK_METHOD}", lambda _, context: serve(context))
+        guarded = self._guard(f"/{LINK_SERVICE}/{LINK_METHOD}", serve)
         self._register(LINK_SERVICE, {LINK_METHOD: grpc.stream_stream_rpc_method_handler(guarded)})
 
     def caller(self, context: Context) -> Role:
@@ -167,41 +160,42 @@ class Listener:
         )
         decode = partial(decode_request, method, handler.request_deserializer)
 
-        async def behaviour(request: Any, context: Context) -> Any:
-            # gRPC would decode a lone request before the guard, and word the failure itself.
-            result = inner(request if handler.request_streaming else decode(request), context)
-            if not inspect.isasyncgen(result):
-                return await result
-            async with aclosing(result):
-                async for reply in result:
-                    await context.write(reply)
-            return None
+        async def behaviour(context: Context) -> Any:
+            async with aclosing(self._intake.requests(context, decode)) as requests:
+                request = requests if handler.request_streaming else await anext(requests, None)
+                if request is None:
+                    raise InvalidInputError(f"{method} needs a request")
+                result = inner(request, context)
+                if not inspect.isasyncgen(result):
+                    return await result
+                async with aclosing(result):
+                    async for reply in result:
+                        await context.write(reply)
+                return None
 
-        return _HANDLERS[handler.request_streaming, handler.response_streaming](
-            self._guard(method, behaviour),
-            request_deserializer=decode if handler.request_streaming else None,
-            response_serializer=partial(_encode_reply, handler.response_serializer),
+        # On the wire a lone request is a stream of one. Taken so, it is not read before the guard.
+        shape: Callable[..., Any] = (
+            grpc.stream_stream_rpc_method_handler
+            if handler.response_streaming
+            else grpc.stream_unary_rpc_method_handler
         )
+        encode = partial(_encode_reply, handler.response_serializer)
+        return shape(self._guard(method, behaviour), response_serializer=encode)
 
     def _guard(self, method: str, behaviour: Behaviour) -> Any:
         seconds = metrics.CALL_SECONDS.labels(method)
 
-        async def guarded(request: Any, context: Context) -> Any:
+        async def guarded(_: object, context: Context) -> Any:
             outcome, start = "ok", time.perf_counter()
             try:
                 if not self._home.role.is_front:
                     self.caller(context)
-                return await behaviour(request, context)
+                return await behaviour(context)
             except (asyncio.CancelledError, grpc.aio.AbortError):
                 outcome = "cancelled"
                 raise
-            except Exception as caught:
-                error = _first(caught)
-                outcome, message = encode_error(error)
-                if isinstance(error, HalfsightError | grpc.aio.InternalError):
-                    log.info("call ended", extra={"method": method, "outcome": outcome})
-                else:
-                    log.error("call failed", extra={"method": method}, exc_info=error)
+            except Exception as error:
+                outcome, message = _report(method, error)
             finally:
                 metrics.CALLS.labels(method, outcome).inc()
                 seconds.observe(time.perf_counter() - start)
@@ -213,6 +207,17 @@ class Listener:
         return guarded
 
 
-def _first(error: BaseException) -> BaseException:
-    """The failure that set off a task group's."""
-    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+def _report(method: str, error: BaseException) -> tuple[str, str]:
+    """Log a call's failure, and return what its caller is told.
+
+    The guard keeps no reference to `error`, whose frames hold the request: that would be a cycle,
+    and refused requests would pile up until the next collection.
+    """
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    outcome, message = encode_error(error)
+    if isinstance(error, HalfsightError | grpc.aio.InternalError):
+        log.info("call ended", extra={"method": method, "outcome": outcome})
+    else:
+        log.error("call failed", extra={"method": method}, exc_info=error)
+    return outcome, message
