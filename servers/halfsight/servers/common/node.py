@@ -65,20 +65,34 @@ class Node(Generic[C]):
         return task
 
     def sessions(
-        self, name: str, on_new: Callable[[Party], Awaitable[None]] | None = None
+        self,
+        name: str,
+        on_new: Callable[[Party], Awaitable[None]] | None = None,
+        *,
+        warm: bool = True,
     ) -> Sessions[Party]:
-        """The front's session of this name. `on_new` runs first on each new one."""
-        return self._warm(Sessions(self.board, name, self._party, on_new))
+        """The front's session of this name. `on_new` runs first on each new one.
+
+        The back keeps one session a name. So replicas of a front must not keep theirs `warm`,
+        and must hold it only under a lock that they share.
+        """
+        sessions = Sessions(self.board, name, self._party, on_new)
+        return self._warm(sessions) if warm else sessions
 
     def links(
-        self, name: str, on_new: Callable[[Link], Awaitable[None]] | None = None
+        self,
+        name: str,
+        on_new: Callable[[Link], Awaitable[None]] | None = None,
+        *,
+        warm: bool = True,
     ) -> Sessions[Link]:
         """Like `sessions`, for protocols that need no dealer."""
 
         async def bare(peer: StreamLink, _: Dealer) -> Link:
             return peer
 
-        return self._warm(Sessions(self.board, name, bare, on_new))
+        sessions = Sessions(self.board, name, bare, on_new)
+        return self._warm(sessions) if warm else sessions
 
     def on_session(self, name: str, handler: Callable[[Party], Awaitable[None]]) -> None:
         """Run `handler` on the back for each session that the front begins under this name."""

@@ -12,7 +12,6 @@ import sqlalchemy as sa
 
 from halfsight.errors import InvalidInputError, NotFoundError, NotReadyError, UnavailableError
 from halfsight.feed.blind.settings import Settings
-from halfsight.mpc.party import Party
 from halfsight.servers.blind import bundles, models, tables
 from halfsight.servers.blind.run import SESSION, read_settings, take_part
 from halfsight.servers.common.front import Front
@@ -53,8 +52,8 @@ class BlindServicer:
         self._back = BlindBackServiceStub(node.back.channel)
         self._writes = bundles.Writes(0, node.has_dealer)
         self._runs = Runs(front.db)
-        if node.has_dealer:
-            self._sessions = node.sessions(SESSION, self._on_new_session)
+        self._sessions = node.sessions(SESSION, warm=False)
+        front.ledger.on_connection(self._announce)  # Either server may have been restored.
 
     async def GetOffer(self, request: SignedRequest, context: object) -> pb.BlindOffer:
         call = await self._front.authenticate(request, "blind.offer")
@@ -149,12 +148,9 @@ class BlindServicer:
                 "it was rejected and the last good model stays; try a lower rate"
             )
         await asyncio.shield(self._db.write(partial(models.adopt, model=model), scrub=True))
-        with suppress(UnavailableError):  # The next session or fetch tells the WS.
+        with suppress(UnavailableError):  # The next connection or fetch tells the WS.
             await self._announce()
         return pb.BlindProgress(model=model, bundles=outcome.users, scores=outcome.scores)
-
-    async def _on_new_session(self, party: Party) -> None:
-        await self._announce()  # Either server may have been restored from a backup.
 
     async def _announce(self) -> None:
         """Tell the WS which model is in service."""

@@ -10,6 +10,8 @@ from halfsight.servers.common.storage import Database
 
 log = logging.getLogger(__name__)
 
+_IN_PROGRESS = "a training run is in progress; try again when it has ended"
+
 T = TypeVar("T")
 Report = Callable[[str, int, int], None]
 Work = Callable[[Report], Awaitable[T]]
@@ -58,7 +60,7 @@ class Runs:
 
     async def _run(self, work: Work[T], notify: Callable[[Tick], None]) -> T:
         if self.stage:
-            raise BusyError("a training run is in progress; try again when it has ended")
+            raise BusyError(_IN_PROGRESS)
 
         def report(stage: str, done: int, total: int) -> None:
             self.stage = stage
@@ -67,12 +69,13 @@ class Runs:
         report("Starting", 0, 0)
         ended = "interrupted"
         try:
-            async with self._db.exclusive("training"):
+            async with self._db.exclusive("training", busy=_IN_PROGRESS):
                 result = await work(report)
             ended = "released"
             return result
         except HalfsightError as error:
-            ended = f"{'refused' if isinstance(error, NotReadyError) else 'failed'}: {error}"
+            refused = isinstance(error, NotReadyError | BusyError)
+            ended = f"{'refused' if refused else 'failed'}: {error}"
             raise
         finally:
             self.stage, self.last = "", ended

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -57,6 +57,11 @@ class FrontLedger(Book):
         self._in_doubt = True
         self._checked = False
         self._outage: UnavailableError | None = None
+        self._on_connection: list[Callable[[], Awaitable[None]]] = []
+
+    def on_connection(self, check: Callable[[], Awaitable[None]]) -> None:
+        """Run `check` on each new connection to the back server, once the stores agree."""
+        self._on_connection.append(check)
 
     async def write(self, calls: Sequence[Call], plan: Plan) -> None:
         """Apply the calls on both servers or on neither, and return once both have them on disk."""
@@ -98,6 +103,8 @@ class FrontLedger(Book):
             await channel.channel_ready()
             try:
                 await self._sync(check=True)
+                for check in self._on_connection:
+                    await check()
             except HalfsightError as error:
                 log.warning("the ledger is not settled", extra={"cause": str(error)})
                 await asyncio.sleep(_RETRY_SECONDS)

@@ -11,6 +11,7 @@ from typing import Self, TypeVar
 
 import sqlalchemy as sa
 
+from halfsight.errors import BusyError
 from halfsight.servers.common.storage import engine
 from halfsight.servers.common.storage.schema import Schema, prepare
 
@@ -84,8 +85,11 @@ class Database:
         await loop.run_in_executor(self._writer, self._scrub, loop)
 
     @asynccontextmanager
-    async def exclusive(self, name: str) -> AsyncIterator[None]:
-        """Hold a named lock against every other task and replica. Dying releases it."""
+    async def exclusive(self, name: str, *, busy: str | None = None) -> AsyncIterator[None]:
+        """Hold a named lock against every other task and replica. Dying releases it.
+
+        With a `busy` message, raise `BusyError` instead of waiting for another replica.
+        """
         async with self._locks[name], AsyncExitStack() as stack:
             if self.shared:
                 with engine.storage_errors(self.url):
@@ -94,7 +98,10 @@ class Database:
                     take = sa.select(sa.func.pg_try_advisory_lock(engine.lock_number(name)))
                     conn.execution_options(isolation_level="AUTOCOMMIT")
                     while not await asyncio.to_thread(conn.scalar, take):
+                        if busy:
+                            raise BusyError(busy)
                         await asyncio.sleep(_LOCK_POLL_SECONDS)
+                    stack.push_async_callback(asyncio.to_thread, engine.release, conn)
             yield
 
     async def close(self) -> None:

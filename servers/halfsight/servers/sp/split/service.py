@@ -42,7 +42,7 @@ class SplitServicer:
         self._key = key
         self._scheduled = node.config.split.training
         self._runs = Runs(front.db)
-        self._links = node.links(split.LINK)
+        self._links = node.links(split.LINK, warm=False)
         self._asking = Rate("requests for indexes", node.config.split.index_calls_per_second, 60)
         self._waiting = Gate("words waiting for an index", _MAX_WAITING_WORDS)
         self._cores = os.cpu_count() or 1
