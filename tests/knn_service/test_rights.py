@@ -84,6 +84,17 @@ async def test_the_budget_counts_each_query_and_replays(deployment, knn):
             await send()
 
 
+@pytest.mark.parametrize("deployment", ["both"], indirect=True)
+async def test_a_spent_account_cannot_keep_the_servers_working(deployment, knn):
+    name = await filled(knn, ROWS)
+    before = deployment.metric("alice", "halfsight_knn_queries_total")
+    async with member(deployment, Right.ASK, budget=0) as ada:
+        for _ in range(5):
+            with pytest.raises(LimitError, match="budget"):
+                await ada.classify(name, ["a"], k=2)
+    assert deployment.metric("alice", "halfsight_knn_queries_total") - before <= 1
+
+
 async def test_the_lower_row_limit_applies(knn):
     name = await filled(knn, ROWS)
     with pytest.raises(LimitError, match="6 rows"):

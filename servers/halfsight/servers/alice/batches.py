@@ -57,6 +57,9 @@ class Batches:
         self._limits = limits
         self._queue: list[_Waiting] = []
         self._queries: Counter[bytes] = Counter()  # by account
+        # A request refused after Bob has heard of it still runs, with its answer dropped. So that
+        # an account gets that only once, those that have run out of budget are charged first.
+        self._overdrawn: set[bytes] = set()
         self._arrived = asyncio.Event()
         _WAITING.set_function(self._queries.total)
 
@@ -128,9 +131,8 @@ class Batches:
                 if batch and asked.question.queries > room:
                     break
                 shares = asked.shares(table, waiting.shares)
-                if not waiting.paid:
-                    await self._front.spend(asked.call, len(shares))
-                    waiting.paid = True
+                if asked.call.account.id in self._overdrawn:
+                    await self._charge(waiting)
             except HalfsightError as refusal:
                 waiting.end(refusal)
             else:
@@ -138,12 +140,25 @@ class Batches:
                 queries += shares
         return queries
 
+    async def _charge(self, waiting: _Waiting) -> None:
+        if not waiting.paid:
+            await self._front.spend(waiting.asked.call, waiting.asked.question.queries)
+            waiting.paid = True
+
     async def _classify(
         self, batch: list[_Waiting], snapshot: Snapshot, queries: list[bytes]
     ) -> None:
         name, _, method = batch[0].asked.task
         table = snapshot.table(name)
-        results = await self._leader.classify(table, [each.asked for each in batch], queries)
+        requests = [waiting.asked for waiting in batch]
+        await self._leader.announce(requests)
+        for waiting in batch:  # while Bob does the same
+            try:
+                await self._charge(waiting)
+            except HalfsightError as refusal:
+                self._overdrawn.add(waiting.asked.call.account.id)
+                waiting.end(refusal)
+        results = await self._leader.classify(table, requests, queries)
         _BATCHES.labels(method).inc()
         _QUERIES.labels(method).inc(len(queries))
         for waiting, (front, back) in zip(batch, results, strict=True):

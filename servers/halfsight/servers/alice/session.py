@@ -57,16 +57,20 @@ class Leader:
         self._used.set()
         return snapshot
 
-    async def classify(
-        self, table: Table, requests: Sequence[Asked], queries: list[bytes]
-    ) -> list[tuple[bytes, KnnAnswers.Answer]]:
-        """With the session held: Alice's label shares, and Bob's answer, for each request."""
-        party = self._snapshot.party
+    async def announce(self, requests: Sequence[Asked]) -> None:
+        """With the session held: have Bob check a batch. `classify` must follow."""
         dataset, k, method = requests[0].task
         batch = KnnStep.Batch(dataset=dataset, k=k, method=method)
         for asked in requests:
             batch.requests.add(envelope=asked.call.envelope, queries=asked.question.queries)
         await self._tell(KnnStep(batch=batch))
+
+    async def classify(
+        self, table: Table, requests: Sequence[Asked], queries: list[bytes]
+    ) -> list[tuple[bytes, KnnAnswers.Answer]]:
+        """With the session held: Alice's label shares, and Bob's answer, for each request."""
+        party = self._snapshot.party
+        _, k, method = requests[0].task
         labels = await self._snapshot.classify(table, queries, k, method)
         answers = parse(KnnAnswers, await party.peer.receive()).answers
         party.rounds += 1  # the batch out, and the answers back
@@ -74,8 +78,8 @@ class Leader:
         self._used.set()
 
         results = []
-        for request, answer in zip(batch.requests, answers, strict=True):
-            own, labels = labels[: request.queries], labels[request.queries :]
+        for asked, answer in zip(requests, answers, strict=True):
+            own, labels = labels[: asked.question.queries], labels[asked.question.queries :]
             results.append((own, answer))
         return results
 

@@ -57,7 +57,9 @@ class Follower:
         for request in batch.requests:
             try:
                 asked = await self._admit(batch, request)
-                queries += asked.shares(table, asked.call.part)
+                shares = asked.shares(table, asked.call.part)
+                await self._back.spend(asked.call, len(shares))
+                queries += shares
                 verdicts.append(asked)
             except HalfsightError as error:
                 queries += [bytes(table.dataset.shape.query_bytes)] * request.queries
@@ -68,7 +70,7 @@ class Follower:
         reply = KnnAnswers()
         for request, verdict in zip(batch.requests, verdicts, strict=True):
             own, labels = labels[: request.queries], labels[request.queries :]
-            reply.answers.append(await self._answer(verdict, own))
+            reply.answers.append(_answer(verdict, own))
         await snapshot.party.peer.send(reply.SerializeToString())
 
     async def _admit(self, batch: KnnStep.Batch, request: KnnStep.Batch.Request) -> Asked:
@@ -81,15 +83,15 @@ class Follower:
             await self._back.db.read(asked.check_consumer)
         return asked
 
-    async def _answer(self, verdict: Asked | HalfsightError, labels: bytes) -> KnnAnswers.Answer:
-        try:
-            if isinstance(verdict, HalfsightError):
-                raise verdict
-            await self._back.spend(verdict.call, len(labels))
-            return _sealed(verdict, labels)
-        except HalfsightError as error:
-            kind, message = encode_error(error)
-            return KnnAnswers.Answer(error_kind=kind, error_message=message)
+
+def _answer(verdict: Asked | HalfsightError, labels: bytes) -> KnnAnswers.Answer:
+    try:
+        if isinstance(verdict, HalfsightError):
+            raise verdict
+        return _sealed(verdict, labels)
+    except HalfsightError as error:  # A key that cannot be sealed to fails only its own request.
+        kind, message = encode_error(error)
+        return KnnAnswers.Answer(error_kind=kind, error_message=message)
 
 
 def _sealed(asked: Asked, labels: bytes) -> KnnAnswers.Answer:
