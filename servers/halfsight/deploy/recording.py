@@ -6,7 +6,8 @@ inlets before it starts the role, and only a throwaway deployment uses it.
 
 import struct
 import sys
-from collections.abc import Callable
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ import grpc
 
 from halfsight.crypto import sealing
 from halfsight.servers.common import listener
+from halfsight.wire import signed
 from halfsight.wire.link import StreamLink
 
 RECORDING_SUFFIX = ".received"
@@ -27,15 +29,20 @@ class Received(NamedTuple):
 
 
 def read_recording(path: Path) -> list[Received]:
-    entries = []
+    return split_recording(path, ())[0]
+
+
+def split_recording(path: Path, sizes: Sequence[int]) -> list[list[Received]]:
+    """The entries before, between and after the moments at which the file had these sizes."""
+    parts: list[list[Received]] = [[] for _ in range(len(sizes) + 1)]
     with path.open("rb") as file:
         file.seek(len(_MAGIC))
         while len(head := file.read(_HEADER.size)) == _HEADER.size:
             source_size, size = _HEADER.unpack(head)
             source, data = file.read(source_size), file.read(size)
             if len(source) + len(data) == source_size + size:  # The last may be half written.
-                entries.append(Received(source.decode(), data))
-    return entries
+                parts[bisect_left(sizes, file.tell())].append(Received(source.decode(), data))
+    return parts
 
 
 def _tap(record: Callable[[str, bytes], bytes]) -> None:
@@ -56,10 +63,14 @@ def _tap(record: Callable[[str, bytes], bytes]) -> None:
             setattr(channel, shape, tapped_calls(getattr(channel, shape)))
         return channel
 
+    def tapped_unseal(*arguments: Any) -> bytes:
+        return record("envelope", unseal(*arguments))
+
     inlets: list[tuple[object, str, Callable[..., Any]]] = [
         (StreamLink, "_deliver", lambda link, b: deliver(link, record(f"link:{link.label}", b))),
         (listener, "decode_request", lambda m, parse, b: decode(m, parse, record(f"call:{m}", b))),
-        (sealing, "unseal", lambda *arguments: record("envelope", unseal(*arguments))),
+        (sealing, "unseal", tapped_unseal),
+        (signed, "unseal", tapped_unseal),  # The listener has imported it already.
         (grpc.aio, "secure_channel", tapped_channel),
     ]
     for owner, name, replacement in inlets:
