@@ -24,9 +24,10 @@ FEATURE = SCORE - FEATURE_WEIGHT
 ALPHA = WEIGHT_BITS
 COEFFICIENT = 10
 """Of the gradient by slot and by row."""
-USER_STEP = 13
-"""Of a user's vector times the rate."""
-TABLE_SUM = COEFFICIENT + USER_STEP
+MOVER = 8
+"""Of a user's vector as it moves the table. A step's 2**7 users, each with a gradient under 2**3
+and a vector under 2**2, then add up to less than 2**30."""
+TABLE_SUM = 23
 """Of the table while it gathers updates."""
 SUM = 32
 """Of the other parameters while they gather updates, modulo 2**64."""

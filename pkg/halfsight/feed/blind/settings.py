@@ -23,20 +23,26 @@ GRADIENT_BOUNDS = 8, 16, 32
 """A user's gradient is halved past the first norm, again past the second, zeroed past the last."""
 USER_BOUND = 4
 """It is also zeroed while the user's own vector, which multiplies it, has this norm or more."""
+ROW_BOUNDS = 1, 4, 16
+"""A row's move is quartered past each of these norms. It sums a step's users, so where they all
+agree it would overshoot."""
 
 START_ALPHA = 0.7
 MAX_ALPHA = 2
 ALPHA_RATE = 6
 ALPHA_PULL = 0.5
 """The most that one user's held-out groups add to α's gradient."""
-MAX_MARGIN = 16
-"""No sound model is this sure of a pair, so a wider margin counts as wrong."""
+WORST_SCORE = -0.5
+"""The least that one user's validation score counts for. The best is 1, and a coin gets 0."""
+MIN_MARGIN, MAX_MARGIN = 1 / 64, 16
+"""In the final check, a narrower margin may be rounding and counts as a tie. A wider one counts as
+wrong, since no sound model is so sure."""
 
 MAX_EPOCHS = 200
 _MOST_TUNED_EPOCHS = 30
-_WARM_UP = 4  # a model that starts near zero can look stalled for this many epochs
-_PATIENCE = 2
-_MIN_GAIN = 0.005
+_WARM_UP = 4
+_TAKE_OFF = 0.05  # a model starts near zero, and can look stalled until its score is this far off
+_MIN_GAIN = 0.02  # of the score, an epoch
 
 
 @dataclass(frozen=True)
@@ -70,12 +76,11 @@ class Settings:
         """Whether the epoch after these scores is the last, which learns from every group."""
         if self.epochs is not None:
             return len(scores) + 1 >= self.epochs
-        best = 0
-        for epoch, score in enumerate(scores):
-            if score > scores[best] + _MIN_GAIN:
-                best = epoch
-        stalled = len(scores) - max(best + 1, _WARM_UP)
-        return stalled >= _PATIENCE or len(scores) + 1 >= _MOST_TUNED_EPOCHS
+        if len(scores) < _WARM_UP:
+            return False
+        size, gain = abs(scores[-1]), scores[-1] - scores[-2]
+        stalled = size > _TAKE_OFF and gain < _MIN_GAIN * size
+        return stalled or len(scores) + 1 >= _MOST_TUNED_EPOCHS
 
 
 def steps(users: int) -> Iterator[slice]:

@@ -28,16 +28,18 @@ from halfsight.mpc.squares import SquareMasks, sums_of_squares
 ROW_SCORES = "people", "table", "ud,dr->ur"
 _FEATURE_SCORES = "features", "weights", "bpf,f->bp"
 _BY_USER = "by_row", "table", "ur,dr->ud"
-_BY_TABLE = "moves", "by_row", "ud,ur->dr"
+_BY_TABLE = "movers", "by_row", "ud,ur->dr"
+_TABLE_MOVE = "by_table", "row_rates", "dr,r->dr"
 _BY_FEATURE = "coefficients", "features", "bp,bpf->bf"
 
-VOTE = 16
-"""Fraction bits of a user's validation vote."""
+MEAN = fx.SUM // 2
+"""Fraction bits of a mean over one user's pairs."""
 _PART = fx.SCORE - WEIGHT_BITS  # of a post's words, publisher or features before weighting
 _ERROR = fx.SCORE + 2  # ê is a clipped margin over 4
 _SCALE = 12  # of public factors that depend on a user's number of groups
 _GAIN = 2
 _GAINED = fx.COEFFICIENT + _GAIN
+_ROW_NORM_BITS = 50  # a row's gradient has a norm under 2**12, and the greatest bound is 2**14
 
 
 @dataclass(repr=False)
@@ -97,28 +99,38 @@ class Step:
         self._party, self._batch, self._posts, self._settings = party, batch, posts, settings
         blocks = len(posts.features)
         sizes = len(batch.halves), settings.dimensions, batch.rows, blocks, BLOCK * GROUP, FEATURES
-        backward = (_BY_USER, _BY_TABLE, _BY_FEATURE) if learns else ()
+        backward = (_BY_USER, _BY_TABLE, _TABLE_MOVE, _BY_FEATURE) if learns else ()
         self._product_masks = ProductMasks(
             (ROW_SCORES, _FEATURE_SCORES, *backward), tuple(zip("udrbpf", sizes, strict=True))
         )
-        self._square_masks = SquareMasks(tuple(h.layout.extent.picks for h in batch.halves))
+        self._user_norms = SquareMasks(tuple(h.layout.extent.picks for h in batch.halves))
+        self._row_norms = SquareMasks((settings.dimensions,) * batch.rows)
         party.stock.expect(self._product_masks)
         self._routing = batch.route(party, GATHER + SCATTER if learns else GATHER)
         if learns:
-            party.stock.expect(self._square_masks)
+            party.stock.expect(self._user_norms)
+            party.stock.expect(self._row_norms)
 
     async def judge(self, model: Model) -> Ring:
-        """Shares of the sum of the users' votes on all their groups."""
-        return await self._votes((await self._forward(model)).margins)
+        """Shares of the sum of the users' votes on the model, each from -1 to 1.
+
+        A vote is a mean over pairs: 1 in the right order, -1 in the wrong one, 0 for a tie.
+        """
+        party, batch, margins = self._party, self._batch, (await self._forward(model)).margins
+        least, most = party.public(fixed([rules.MIN_MARGIN, rules.MAX_MARGIN], fx.SCORE))
+        tests = np.stack([least - margins, least + margins, most - margins])
+        right, wrong, wild = await negative(party, tests)
+        sums = batch.by_user((right - wrong - 2 * wild).sum((1, 2)))
+        votes: Ring = fixed([1 / (batch.groups * PASSED)], MEAN) @ sums
+        return votes
 
     async def learn(self, model: Model, *, last: bool) -> Ring:
-        """Update the model. Returns shares of the sum of the users' validation votes.
+        """Update the model. Returns shares of the sum of the users' validation scores.
 
         Held-out groups move α alone, until the last epoch learns from them as from the rest.
         """
         party, groups = self._party, self._batch.groups
         forward = await self._forward(model)
-        votes = await self._votes(forward.margins[:, -1:])
         two = fixed(2, fx.SCORE)
         errors = await clip(party, party.public(two) - forward.margins, 0, 2 * two)
         pulls = np.concatenate([errors.sum(2, keepdims=True), -errors], axis=2)
@@ -129,7 +141,7 @@ class Step:
             if self._settings.alpha is None:
                 await self._tune_alpha(model, pulls[:, -1], forward.publishers[:, -1])
         await self._descend(model, forward, (pulls * scales).ravel())
-        return votes
+        return await self._score(errors[:, -1])
 
     async def _forward(self, model: Model) -> _Forward:
         party, posts = self._party, self._posts
@@ -151,28 +163,32 @@ class Step:
         margins = scores[..., :1] - scores[..., 1:]
         return _Forward(products, people, table, slot_weights, publishers, margins)
 
-    async def _votes(self, margins: Ring) -> Ring:
-        """A pair in the right order counts 1, one in the wrong order -1, and padding nothing.
-
-        Each user's pairs are averaged, so that no bundle has more than one vote.
-        """
-        party, batch = self._party, self._batch
-        room = party.public(fixed(rules.MAX_MARGIN, fx.SCORE)) - margins
-        right, wrong, wild = await negative(party, np.stack([-margins, margins, room]))
-        pairs = batch.groups // BLOCK * margins[0].size
-        votes = batch.by_user((right - wrong - 2 * wild).sum((1, 2))) * fixed(1 / pairs, VOTE)
-        total: Ring = votes.sum(keepdims=True)
+    async def _score(self, errors: Ring) -> Ring:
+        """A user's score is 1 - 4ê² over their held-out pairs, which is 0 on padding."""
+        party = self._party
+        means = await self._held_out_mean(errors, errors, 2 * _ERROR)
+        one, worst = fixed([1, rules.WORST_SCORE], MEAN)
+        scores = await clip(party, party.public(one) - 4 * means, worst, one)
+        total: Ring = scores.sum(keepdims=True)
         return total
 
     async def _tune_alpha(self, model: Model, pulls: Ring, publishers: Ring) -> None:
         """Move α along its gradient on held-out groups, where a memorised publisher is no help."""
-        party, batch, half = self._party, self._batch, fx.SUM // 2
-        sums = batch.by_user((await party.product(pulls, publishers)).sum(1))
+        means = await self._held_out_mean(pulls, publishers, _ERROR + _PART)
+        limited = await clip(
+            self._party, means, *fixed([-rules.ALPHA_PULL, rules.ALPHA_PULL], MEAN)
+        )
+        change = limited.sum(keepdims=True) * fixed(rules.ALPHA_RATE / len(means), fx.SUM - MEAN)
+        model.alpha = await clip(
+            self._party, model.alpha + change, 0, fixed(rules.MAX_ALPHA, fx.SUM)
+        )
+
+    async def _held_out_mean(self, x: Ring, y: Ring, fraction_bits: int) -> Ring:
+        """Each user's sum of x·y, given a line a block, over their number of held-out pairs."""
+        party, batch = self._party, self._batch
+        sums = batch.by_user((await party.product(x, y)).sum(1))
         means = sums * fixed(BLOCK / (batch.groups * PASSED), _SCALE)
-        means = await party.truncate(means, _ERROR + _PART + _SCALE - half)
-        limited = await clip(party, means, *fixed([-rules.ALPHA_PULL, rules.ALPHA_PULL], half))
-        moved = model.alpha + limited.sum(keepdims=True) * fixed(rules.ALPHA_RATE / len(sums), half)
-        model.alpha = await clip(party, moved, 0, fixed(rules.MAX_ALPHA, fx.SUM))
+        return await party.truncate(means, fraction_bits + _SCALE - MEAN)
 
     async def _descend(self, model: Model, forward: _Forward, coefficients: Ring) -> None:
         party, batch, products = self._party, self._batch, forward.products
@@ -183,7 +199,7 @@ class Step:
         by_slot = np.repeat(words[:, None], SLOTS, axis=1)
         by_slot[:, -1] = publishers
         by_pick = await self._routing.sum_slots(by_slot.ravel())
-        squares = await sums_of_squares(party, self._square_masks, by_pick)
+        squares = await sums_of_squares(party, self._user_norms, by_pick)
 
         by_row = await self._routing.to_rows(by_pick)
         await products.open(by_row=by_row, coefficients=plain.reshape(-1, BLOCK * GROUP))
@@ -197,16 +213,27 @@ class Step:
         features, users, people = np.hsplit(gained, [FEATURES, FEATURES + users.shape[1]])
         rate, decay = self._settings.rate, self._settings.decay
         fine = fx.SUM - _GAINED
-        moves = await party.truncate(
-            people * fixed(rate, fine), fx.USER + _GAIN + fine - fx.USER_STEP, to=NARROW_BITS
-        )
-        await products.open(moves=narrowed(moves))
-        model.table += await products.multiply(_BY_TABLE)
+        movers = await party.truncate(people, fx.USER + _GAIN - fx.MOVER, to=NARROW_BITS)
+        await products.open(movers=narrowed(movers))
+        model.table += await self._table_move(products)
         if batch.users.start == 0:
             model.table -= forward.table * narrowed(fixed(decay, fx.TABLE_SUM - fx.TABLE))
         change = users * fixed(rate, fine) - forward.people * fixed(decay, fx.SUM - fx.USER)
         model.people[batch.users, 1:] += change[:, 1:]
         model.weights += features.sum(0) * fixed(rate * rules.FEATURE_RATE / len(gains), fine)
+
+    async def _table_move(self, products: Products) -> Narrow:
+        """Shares of Cᵀ·P times the rate, with the longest rows' moves cut short."""
+        party, rate = self._party, self._settings.rate
+        sums = await products.multiply(_BY_TABLE)
+        by_table = narrowed(await widened(party, sums, fx.MOVER, NARROW_BITS))
+        squares = await sums_of_squares(party, self._row_norms, by_table.T.ravel())
+        bounds = fixed(np.square(np.divide(rules.ROW_BOUNDS, rate)), 2 * fx.COEFFICIENT)
+        past = await negative(party, party.public(bounds)[:, None] - squares, _ROW_NORM_BITS)
+        rates = fixed(rate / 4 ** np.arange(len(bounds) + 1), fx.TABLE_SUM - fx.COEFFICIENT)
+        row_rates = party.public(rates[0]) + np.diff(rates) @ past
+        await products.open(by_table=by_table, row_rates=narrowed(row_rates))
+        return await products.multiply(_TABLE_MOVE)
 
     async def _gains(self, row_squares: Ring, by_feature: Ring, people: Ring) -> Ring:
         """Shares of the quarters of each user's gradient that count: 4, 2, 1 or none.

@@ -16,7 +16,7 @@ from halfsight.feed.blind import settings as rules
 from halfsight.feed.blind.batch import Batch, Posts, Spool
 from halfsight.feed.blind.bundle import read_layout
 from halfsight.feed.blind.settings import Settings
-from halfsight.feed.blind.step import ROW_SCORES, VOTE, Model, Step
+from halfsight.feed.blind.step import MEAN, ROW_SCORES, Model, Step
 from halfsight.mpc.dealt import DealtParty
 from halfsight.mpc.narrow import NARROW_BITS, Narrow, narrowed
 from halfsight.mpc.products import ProductMasks, Products
@@ -33,8 +33,9 @@ class Outcome:
 
     users: int
     scores: list[float]
-    """Each epoch's mean vote: the share of held-out pairs ranked rightly, less those not."""
+    """Each epoch's Brier score on held-out pairs, as a mean over users: 1 at best, 0 by chance."""
     sound: bool
+    """Whether the finished model ranks its own training pairs at least as well as chance."""
 
 
 class Run:
@@ -59,10 +60,10 @@ class Run:
         last = False
         while not last:
             last = self._settings.is_last(scores)
-            votes = np.zeros(1, np.uint64)
+            total = np.zeros(1, np.uint64)
             async for step in self._visit(f"Epoch {len(scores) + 1}", learns=True):
-                votes += await step.learn(self.model, last=last)
-            scores.append(float((await party.open(votes)).view(np.int64)[0]) / 2**VOTE / users)
+                total += await step.learn(self.model, last=last)
+            scores.append(float((await party.open(total)).view(np.int64)[0]) / 2**MEAN / users)
         votes = np.zeros(1, np.uint64)
         async for step in self._visit("Checking", learns=False):
             votes += await step.judge(self.model)

@@ -53,8 +53,8 @@ def fit(samples: Sequence[Sample], settings: Settings, start: Floats) -> Model:
     last = False
     while not last:
         last = settings.is_last(model.scores)
-        votes = (_step(model, samples, at, settings, last) for at in rules.steps(len(samples)))
-        model.scores.append(sum(votes) / len(samples))
+        marks = (_step(model, samples, at, settings, last) for at in rules.steps(len(samples)))
+        model.scores.append(sum(marks) / len(samples))
     touched = [np.unique(sample.reads[sample.reads != EMPTY]) for sample in samples]
     model.table[np.bincount(np.concatenate(touched), minlength=rows) < rules.MIN_SUPPORT] = 0
     return model
@@ -63,31 +63,33 @@ def fit(samples: Sequence[Sample], settings: Settings, start: Floats) -> Model:
 def _step(
     model: Model, samples: Sequence[Sample], users: slice, settings: Settings, last: bool
 ) -> float:
-    """Learn from these users, and return the sum of their validation votes."""
+    """Learn from these users, and return the sum of their validation scores."""
     people = model.people[users].copy()
     parts = [
         _gradient(model, sample, scores, last)
         for sample, scores in zip(samples[users], people @ model.table.T, strict=True)
     ]
-    by_row, by_feature, pulls, votes = map(np.array, zip(*parts, strict=True))
+    by_row, by_feature, pulls, marks = map(np.array, zip(*parts, strict=True))
     norms = np.sqrt(np.square(by_row).sum(1) + np.square(by_feature).sum(1))
     gains = np.array([1, 1 / 2, 1 / 4, 0])[np.searchsorted(rules.GRADIENT_BOUNDS, norms, "right")]
     gains *= settings.rate * (np.linalg.norm(people, axis=1) < rules.USER_BOUND)
     by_row *= gains[:, None]
 
     model.people[users, 1:] += (by_row @ model.table - settings.decay * people)[:, 1:]
-    model.table += by_row.T @ people - (users.start == 0) * settings.decay * model.table
+    moves = by_row.T @ people
+    moves /= 4 ** np.searchsorted(rules.ROW_BOUNDS, np.linalg.norm(moves, axis=1), "right")[:, None]
+    model.table += moves - (users.start == 0) * settings.decay * model.table
     model.weights += rules.FEATURE_RATE * gains @ by_feature / len(people)
     if settings.alpha is None and not last:
         pull = pulls.clip(-rules.ALPHA_PULL, rules.ALPHA_PULL).mean()
         model.alpha = float(np.clip(model.alpha + rules.ALPHA_RATE * pull, 0, rules.MAX_ALPHA))
-    return float(votes.sum())
+    return float(marks.sum())
 
 
 def _gradient(
     model: Model, sample: Sample, scores: Floats, last: bool
 ) -> tuple[Floats, Floats, float, float]:
-    """One user's gradient by row, by feature and by α, and their validation vote."""
+    """One user's gradient by row, by feature and by α, and their validation score."""
     groups, rows = sample.layout.groups, sample.layout.rows
     held = np.arange(groups) % BLOCK == BLOCK - 1
     read = np.append(scores, 0)[sample.reads]
@@ -104,5 +106,5 @@ def _gradient(
     by_row = np.bincount(sample.reads.ravel() - EMPTY, by_slot.ravel(), rows + 1)[1:]
 
     by_alpha = (pulls * read[:, -1].reshape(groups, GROUP))[held].sum() / (held.sum() * PASSED)
-    votes = np.where(margins > rules.MAX_MARGIN, -1, np.sign(margins))[held]
-    return by_row.astype(np.float64), coefficients @ features, by_alpha, votes.mean()
+    score = max(1 - 4 * np.square(errors[held]).mean(), rules.WORST_SCORE)
+    return by_row.astype(np.float64), coefficients @ features, by_alpha, score
