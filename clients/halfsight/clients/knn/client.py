@@ -84,18 +84,20 @@ class KnnClient(Client):
             min_k=min_k,
         )
         knn.check_definition(definition)
-        await self._change(self._stub.CreateDataset, knn.CREATE, dataset, definition)
+        await self._change(
+            self._stub.CreateDataset, knn.CREATE, dataset, definition.SerializeToString()
+        )
         return await self.describe(dataset)
 
     async def add_items(self, dataset: str, items: Iterable[str]) -> Dataset:
         """Extend the catalogue. Enrolled rows like none of the new items until they are updated."""
         new = pb.NewItems(items=texts("items", items))
-        await self._change(self._stub.AddItems, knn.ADD_ITEMS, dataset, new)
+        await self._change(self._stub.AddItems, knn.ADD_ITEMS, dataset, new.SerializeToString())
         return await self.describe(dataset)
 
     async def delete(self, dataset: str) -> None:
         """Remove a data set and all its rows from both servers. Takes the admin right."""
-        await self._change(self._stub.DeleteDataset, knn.DELETE, dataset, pb.NewItems())
+        await self._change(self._stub.DeleteDataset, knn.DELETE, dataset)
 
     async def datasets(self) -> list[DatasetSummary]:
         listed = await self.connection.call(self._stub.ListDatasets, self.connection.sign(knn.LIST))
@@ -214,10 +216,8 @@ class KnnClient(Client):
             with suppress(HalfsightError):  # those labels will come again
                 await self._collect(wait=False)
 
-    async def _change(self, rpc: Any, purpose: str, dataset: str, shared: Any) -> None:
-        request = self.connection.sign(
-            purpose, knn.check_name(dataset), shared=shared.SerializeToString(), back=b""
-        )
+    async def _change(self, rpc: Any, purpose: str, dataset: str, shared: bytes = b"") -> None:
+        request = self.connection.sign(purpose, knn.check_name(dataset), shared=shared, back=b"")
         await self.connection.call(rpc, request)
 
     async def _with_catalogue(self, name: str, work: Callable[[Dataset], Awaitable[T]]) -> T:

@@ -65,7 +65,7 @@ class Upload:
         front: bytes = b"",
         back: bytes = b"",
     ) -> None:
-        names = texts("users", [] if list(users) == [None] else users)  # type: ignore[arg-type]
+        names = texts("users", [user for user in users if user is not None])
         target = self._dataset.encode()
         ids = b"".join(digest(b"knn/user", target, name.encode())[: knn.ID_BYTES] for name in names)
         chunk = pb.RowChunk(revision=revision, row_ids=ids, offset=self.rows)
