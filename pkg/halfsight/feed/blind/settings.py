@@ -23,9 +23,9 @@ GRADIENT_BOUNDS = 8, 16, 32
 """A user's gradient is halved past the first norm, again past the second, zeroed past the last."""
 USER_BOUND = 4
 """It is also zeroed while the user's own vector, which multiplies it, has this norm or more."""
-ROW_BOUNDS = 1, 4, 16
-"""A row's move is quartered past each of these norms. It sums a step's users, so where they all
-agree it would overshoot."""
+MOVE_BOUNDS = 0.5, 2, 8
+"""The move of a user's or a row's vector is quartered past each of these norms. Where many pairs
+or many users agree, a whole move would overshoot."""
 
 START_ALPHA = 0.7
 MAX_ALPHA = 2

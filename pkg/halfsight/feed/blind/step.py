@@ -39,7 +39,6 @@ _ERROR = fx.SCORE + 2  # ê is a clipped margin over 4
 _SCALE = 12  # of public factors that depend on a user's number of groups
 _GAIN = 2
 _GAINED = fx.COEFFICIENT + _GAIN
-_ROW_NORM_BITS = 50  # a row's gradient has a norm under 2**12, and the greatest bound is 2**14
 
 
 @dataclass(repr=False)
@@ -211,29 +210,44 @@ class Step:
         # Scaling a user's vector here does what scaling their whole row of C would.
         gained = await party.product(gains[:, None], np.hstack([features, users, forward.people]))
         features, users, people = np.hsplit(gained, [FEATURES, FEATURES + users.shape[1]])
-        rate, decay = self._settings.rate, self._settings.decay
-        fine = fx.SUM - _GAINED
+        rate = self._settings.rate * rules.FEATURE_RATE / len(gains)
+        model.weights += features.sum(0) * fixed(rate, fx.SUM - _GAINED)
+        await self._move_people(model, forward, users[:, 1:])
+        await self._move_table(model, forward, people)
+
+    async def _move_people(self, model: Model, forward: _Forward, gradients: Ring) -> None:
+        """P += η·C·Q, but for the first coordinate."""
+        party = self._party
+        squares = (await party.product(gradients, gradients)).sum(1)
+        rates = await self._rates(squares, _GAINED, fx.SUM)
+        decay = forward.people[:, 1:] * fixed(self._settings.decay, fx.SUM - fx.USER)
+        model.people[self._batch.users, 1:] += (
+            await party.product(gradients, rates[:, None]) - decay
+        )
+
+    async def _move_table(self, model: Model, forward: _Forward, people: Ring) -> None:
+        """Q += η·Cᵀ·P. It decays once an epoch, as each user's vector does."""
+        party, products = self._party, forward.products
         movers = await party.truncate(people, fx.USER + _GAIN - fx.MOVER, to=NARROW_BITS)
         await products.open(movers=narrowed(movers))
-        model.table += await self._table_move(products)
-        if batch.users.start == 0:
-            model.table -= forward.table * narrowed(fixed(decay, fx.TABLE_SUM - fx.TABLE))
-        change = users * fixed(rate, fine) - forward.people * fixed(decay, fx.SUM - fx.USER)
-        model.people[batch.users, 1:] += change[:, 1:]
-        model.weights += features.sum(0) * fixed(rate * rules.FEATURE_RATE / len(gains), fine)
-
-    async def _table_move(self, products: Products) -> Narrow:
-        """Shares of Cᵀ·P times the rate, with the longest rows' moves cut short."""
-        party, rate = self._party, self._settings.rate
         sums = await products.multiply(_BY_TABLE)
-        by_table = narrowed(await widened(party, sums, fx.MOVER, NARROW_BITS))
-        squares = await sums_of_squares(party, self._row_norms, by_table.T.ravel())
-        bounds = fixed(np.square(np.divide(rules.ROW_BOUNDS, rate)), 2 * fx.COEFFICIENT)
-        past = await negative(party, party.public(bounds)[:, None] - squares, _ROW_NORM_BITS)
-        rates = fixed(rate / 4 ** np.arange(len(bounds) + 1), fx.TABLE_SUM - fx.COEFFICIENT)
-        row_rates = party.public(rates[0]) + np.diff(rates) @ past
-        await products.open(by_table=by_table, row_rates=narrowed(row_rates))
-        return await products.multiply(_TABLE_MOVE)
+        gradients = narrowed(await widened(party, sums, fx.MOVER, NARROW_BITS))
+        squares = await sums_of_squares(party, self._row_norms, gradients.T.ravel())
+        rates = await self._rates(squares, fx.COEFFICIENT, fx.TABLE_SUM)
+        await products.open(by_table=gradients, row_rates=narrowed(rates))
+        model.table += await products.multiply(_TABLE_MOVE)
+        if self._batch.users.start == 0:
+            decay = fixed(self._settings.decay, fx.TABLE_SUM - fx.TABLE)
+            model.table -= forward.table * narrowed(decay)
+
+    async def _rates(self, squares: Ring, gradient_bits: int, sum_bits: int) -> Ring:
+        """Shares of the rate for each gradient with these squared norms, cut for the longest."""
+        party, rate = self._party, self._settings.rate
+        bounds = fixed(np.square(np.divide(rules.MOVE_BOUNDS, rate)), 2 * gradient_bits)
+        past = await negative(party, party.public(bounds)[:, None] - squares, 64)
+        ladder = fixed(rate / 4 ** np.arange(len(bounds) + 1), sum_bits - gradient_bits)
+        rates: Ring = party.public(ladder[0]) + np.diff(ladder) @ past
+        return rates
 
     async def _gains(self, row_squares: Ring, by_feature: Ring, people: Ring) -> Ring:
         """Shares of the quarters of each user's gradient that count: 4, 2, 1 or none.

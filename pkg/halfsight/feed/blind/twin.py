@@ -1,6 +1,6 @@
 """The `blind` model trained in the clear, in floating point: what the protocol must track."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -39,12 +39,23 @@ def train(
 ) -> Model:
     """Train on each user's groups."""
     settings = settings or Settings()
-    shape = 2, len(histories), settings.dimensions
-    start = np.random.default_rng().uniform(-rules.START_SPREAD, rules.START_SPREAD, shape).sum(0)
+    start = new_start(len(histories), settings)
     return fit([Sample.of(groups, rows) for groups in histories], settings, start)
 
 
-def fit(samples: Sequence[Sample], settings: Settings, start: Floats) -> Model:
+def new_start(users: int, settings: Settings) -> Floats:
+    """Users' vectors, drawn as the two servers draw them."""
+    shape = 2, users, settings.dimensions
+    parts = np.random.default_rng().uniform(-rules.START_SPREAD, rules.START_SPREAD, shape)
+    return np.add(*parts)
+
+
+def fit(
+    samples: Sequence[Sample],
+    settings: Settings,
+    start: Floats,
+    after_step: Callable[[Model], None] = lambda model: None,
+) -> Model:
     """Train from these users' vectors."""
     rows = samples[0].layout.rows
     alpha = rules.START_ALPHA if settings.alpha is None else settings.alpha
@@ -53,8 +64,11 @@ def fit(samples: Sequence[Sample], settings: Settings, start: Floats) -> Model:
     last = False
     while not last:
         last = settings.is_last(model.scores)
-        marks = (_step(model, samples, at, settings, last) for at in rules.steps(len(samples)))
-        model.scores.append(sum(marks) / len(samples))
+        total = 0.0
+        for users in rules.steps(len(samples)):
+            total += _step(model, samples, users, settings, last)
+            after_step(model)
+        model.scores.append(total / len(samples))
     touched = [np.unique(sample.reads[sample.reads != EMPTY]) for sample in samples]
     model.table[np.bincount(np.concatenate(touched), minlength=rows) < rules.MIN_SUPPORT] = 0
     return model
@@ -75,15 +89,18 @@ def _step(
     gains *= settings.rate * (np.linalg.norm(people, axis=1) < rules.USER_BOUND)
     by_row *= gains[:, None]
 
-    model.people[users, 1:] += (by_row @ model.table - settings.decay * people)[:, 1:]
-    moves = by_row.T @ people
-    moves /= 4 ** np.searchsorted(rules.ROW_BOUNDS, np.linalg.norm(moves, axis=1), "right")[:, None]
-    model.table += moves - (users.start == 0) * settings.decay * model.table
+    model.people[users, 1:] += _cut(by_row @ model.table[:, 1:]) - settings.decay * people[:, 1:]
+    model.table += _cut(by_row.T @ people) - (users.start == 0) * settings.decay * model.table
     model.weights += rules.FEATURE_RATE * gains @ by_feature / len(people)
     if settings.alpha is None and not last:
         pull = pulls.clip(-rules.ALPHA_PULL, rules.ALPHA_PULL).mean()
         model.alpha = float(np.clip(model.alpha + rules.ALPHA_RATE * pull, 0, rules.MAX_ALPHA))
     return float(marks.sum())
+
+
+def _cut(moves: Floats) -> Floats:
+    norms = np.linalg.norm(moves, axis=1, keepdims=True)
+    return moves / 4 ** np.searchsorted(rules.MOVE_BOUNDS, norms)
 
 
 def _gradient(
