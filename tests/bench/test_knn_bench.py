@@ -31,7 +31,8 @@ def test_generated_data_gives_every_figure_and_ratios_from_the_same_run(bench, t
         rows = {row["system"]: row for row in tables["time"] if row["k"] == k}
         ours, theirs = rows["shuffle-select"], rows["scikit-learn"]
         assert ours["exact"] == ours["queries"] > 0
-        assert min(ours[key] for key in ("rounds", "bytes", "peak_memory_bytes", "accuracy")) > 0
+        assert min(ours[key] for key in ("rounds", "bytes", "peak_memory_bytes")) > 0
+        assert ("accuracy" in ours, "partial_accuracy" in ours) == (False, True)
         assert rows["peer 1"]["single_s"] == int(f"40{k}") / 1000
         assert ratios["peer 1"] == rows["peer 1"]["single_s"] / ours["single_s"]["value"]
         assert ratios["scikit-learn stream"] == theirs["stream_s"] / ours["stream_s"]

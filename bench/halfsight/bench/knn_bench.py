@@ -96,6 +96,8 @@ class Result:
     queries: float | None = None
     exact: float | None = None
     accuracy: float | None = None
+    partial_accuracy: float | None = None
+    """In place of `accuracy`, from a stream that took only the first queries."""
     failure: str | None = None
 
 
@@ -226,9 +228,10 @@ class _Size:
         self, k: int, system: str, labels: Mapping[str, str], kind: Kind = Kind.BASELINE
     ) -> Result:
         exact = sum(label == self.expected[k][user] for user, label in labels.items())
-        accuracy = self._data.accuracy(labels)
-        n = len(self._task.rows)
-        return Result(n, k, system, kind, queries=len(labels), exact=exact, accuracy=accuracy)
+        result = Result(len(self._task.rows), k, system, kind, queries=len(labels), exact=exact)
+        if len(labels) < self._count:
+            return replace(result, partial_accuracy=self._data.accuracy(labels))
+        return replace(result, accuracy=self._data.accuracy(labels))
 
     @property
     def _count(self) -> int:

@@ -84,11 +84,12 @@ def _accuracy(results: Sequence[Result]) -> Table:
         Column("queries", "Queries", count),
         Column("exact", "Exact", count),
         Column("accuracy", "Accuracy", percent),
+        Column("partial_accuracy", "On these alone", percent),
     ]
     note = (
         "Exact answers are those equal to the plaintext rule's; scikit-learn breaks ties in its "
-        "own way. A slow method gets fewer queries (see --stream-seconds), and its accuracy is "
-        "over those alone."
+        "own way. Accuracy is over all the queries. A slow method gets only the first few, unless "
+        "--stream-seconds is inf."
     )
     return Table("accuracy", "Answers", [*_CELL, _SYSTEM, *columns], [*rows.values()], [note])
 
