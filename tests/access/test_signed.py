@@ -103,7 +103,7 @@ def test_a_request_holds_for_one_deployment_job_and_time(server):
 
 def test_a_request_past_the_limit_is_refused_by_name():
     with pytest.raises(LimitError, match="8,388,608"):
-        request(front=bytes(signed.MAX_REQUEST_BYTES))
+        request(front=bytes(signed.MAX_USER_MESSAGE_BYTES))
 
 
 @pytest.mark.parametrize("server", [at_front, at_back])

@@ -17,11 +17,11 @@ from google.protobuf.message import DecodeError, Message
 from halfsight.crypto.keys import SecretKeys, digest, verify
 from halfsight.crypto.sealing import seal, unseal
 from halfsight.errors import AuthenticationError, IntegrityError, InvalidInputError, LimitError
+from halfsight.wire.options import MAX_USER_MESSAGE_BYTES
 from halfsight.wire.profile import JobProfile, key_id
 from halfsight.wire.v1.access_pb2 import Envelope, SignedPart, SignedRequest, Statement
 
 VERSION = 1
-MAX_REQUEST_BYTES = 8 * 2**20
 # How far a request's time may be from a server's clock. Servers remember writes for longer than
 # this, so a replay is either recognised or too old. It allows for an upload over a slow link.
 FRESH_SECONDS = 900
@@ -172,9 +172,9 @@ def _verify(
 
 
 def _check_size(request: SignedRequest) -> None:
-    if (size := request.ByteSize()) > MAX_REQUEST_BYTES:
+    if (size := request.ByteSize()) > MAX_USER_MESSAGE_BYTES:
         raise LimitError(
-            f"the request has {size:,} bytes and the limit is {MAX_REQUEST_BYTES:,}; "
+            f"the request has {size:,} bytes and the limit is {MAX_USER_MESSAGE_BYTES:,}; "
             "send less at a time"
         )
 
