@@ -102,7 +102,7 @@ def test_a_request_holds_for_one_deployment_job_and_time(server):
 
 
 def test_a_request_past_the_limit_is_refused_by_name():
-    with pytest.raises(LimitError, match="8,388,608"):
+    with pytest.raises(LimitError, match="4,194,304"):
         request(front=bytes(signed.MAX_USER_MESSAGE_BYTES))
 
 
