@@ -23,10 +23,7 @@ async def deal(first: Link, second: Link) -> None:
     await second.send(desk.seeds[1])
     while True:
         delivery: list[bytes] = []
-        for lot, kind, parameters, count in json.loads(await second.receive()):
-            if kind not in Correlation.kinds:
-                raise ProtocolError("a server ordered an unknown correlation: run one version")
-            spec = Correlation.kinds[kind](**{k: _frozen(v) for k, v in parameters.items()})
+        for spec, lot, count in read_order(await second.receive()):
             if spec.private:
                 desk.secrets = await first.receive(), await second.receive()
             if spec.correction_size(count) < _INLINE_BYTES:
@@ -34,6 +31,17 @@ async def deal(first: Link, second: Link) -> None:
             else:
                 delivery += await asyncio.to_thread(_correction, desk, spec, lot, count)
         await second.send(b"".join(delivery))
+
+
+def read_order(order: bytes) -> list[tuple[Correlation, int, int]]:
+    """Each lot's kind, number and size."""
+    try:
+        return [
+            (Correlation.kinds[kind](**{k: _frozen(v) for k, v in parameters.items()}), lot, count)
+            for lot, kind, parameters, count in json.loads(order)
+        ]
+    except (AttributeError, KeyError, TypeError, ValueError):
+        raise ProtocolError("a server ordered an unknown correlation: run one version") from None
 
 
 def _correction(desk: Desk, spec: Correlation, lot: int, count: int) -> list[bytes]:

@@ -21,6 +21,7 @@ class Circle:
     """One task drives a circle, so each of its timelines has exactly one right state."""
 
     def __init__(self, people: Sequence[FeedClient]) -> None:
+        self.people = people
         self._people = {feed.account.name: feed for feed in people}
         self._posts: list[_Post] = []
         # By author: the posts since a follower last left, which a new follower may read too.

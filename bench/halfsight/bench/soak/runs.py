@@ -17,7 +17,7 @@ from halfsight.errors import HalfsightError, UnavailableError
 from halfsight.wire.profile import Role
 
 LOSS = 0.02
-_TOGETHER = 0.2  # the chance that the next kill comes before the last victim is back
+_TOGETHER = 0.5  # the chance that the next kill comes before the last victim is back
 _OPERATIONS_A_KILL = 10, 40
 _SAMPLES = 10
 _FAULT = re.compile(r'^.*"level": "(?:error|critical)".*$', re.MULTILINE)
@@ -60,7 +60,8 @@ async def kill(
                 for _ in deployment.starting():
                     await asyncio.sleep(POLL_S)
         seconds = time.monotonic() - start
-        await conclude(world, deployment)
+        await world.audit()
+    check_logs(deployment)
     return Outcome(seconds, dict(world.done), dict(world.weather.setbacks), kills=dict(killed))
 
 
@@ -82,7 +83,8 @@ async def load(
                         for role in deployment.roles
                     }
         took = time.monotonic() - start
-        await conclude(world, deployment)
+        await world.audit()
+    check_logs(deployment)
     if outages := world.weather.setbacks["unavailable"]:
         raise UnavailableError(
             f"{outages:,} calls failed with no server down; the last: {world.weather.last_outage}"
@@ -90,9 +92,8 @@ async def load(
     return Outcome(took, dict(world.done), dict(world.weather.setbacks), memory=memory)
 
 
-async def conclude(world: World, deployment: Deployment) -> None:
-    """Check all that the servers hold, and that none logged a fault of its own."""
-    await world.audit()
+def check_logs(deployment: Deployment) -> None:
+    """Raise if a server has logged a fault of its own."""
     for role in deployment.roles:
         if fault := _FAULT.search(deployment.log(role)):
             raise HalfsightError(f"{role} logged an internal error: {fault[0]}")

@@ -24,14 +24,17 @@ QUICK = Training(dimensions=2, epochs=2)
 _RETRY_S = 0.25
 
 
-async def contribute(account: Connection, favourite: str, rows: int = MIN_ROWS) -> None:
-    """Upload a bundle in which posts of one word are reposted, and the others passed over."""
+def groups_of(favourite: str) -> list[Group]:
+    """A history in which posts of one word are reposted, and others passed over."""
     liked, *others = (
         Post("publisher", (word,), bytes(FEATURES))
         for word in sorted(WORDS, key=lambda word: word != favourite)
     )
-    groups = [Group(liked, tuple(others[:PASSED]))] * BLOCK
-    await blind.upload(account, bundle.split(bundle.Sample.of(groups, rows)))
+    return [Group(liked, tuple(others[:PASSED]))] * BLOCK
+
+
+async def contribute(account: Connection, favourite: str) -> None:
+    await blind.upload(account, bundle.split(bundle.Sample.of(groups_of(favourite), MIN_ROWS)))
 
 
 async def favourite_of(account: Connection) -> str | None:

@@ -135,6 +135,8 @@ def open_labels(
     dataset: Dataset, request: Request, shares: pb.LabelShares, ignored: list[int]
 ) -> list[Label]:
     names = _join(dataset.classes, shares.front, request.open(shares.back))
+    if len(names) != len(ignored):
+        raise IntegrityError("the reply does not have one label for each query")
     labels = list(map(Label, names))
     for label, count in zip(labels, ignored, strict=True):
         label.ignored_items = count

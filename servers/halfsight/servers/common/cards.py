@@ -9,6 +9,7 @@ from cryptography import x509
 from pydantic import field_validator
 
 from halfsight.errors import InvalidInputError, NotFoundError
+from halfsight.servers.common.certificates import UNREADABLE
 from halfsight.wire.profile import (
     DeploymentId,
     Endpoint,
@@ -29,8 +30,11 @@ class Server(Public):
     @field_validator("endpoint")
     @classmethod
     def _roots_parse(cls, endpoint: Endpoint) -> Endpoint:
-        for root in endpoint.roots:
-            x509.load_pem_x509_certificate(root.encode())
+        try:
+            for root in endpoint.roots:
+                x509.load_pem_x509_certificate(root.encode())
+        except UNREADABLE:
+            raise ValueError("a root is not a readable certificate") from None
         return endpoint
 
 

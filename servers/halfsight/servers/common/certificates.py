@@ -9,7 +9,7 @@ import secrets
 from datetime import UTC, datetime, timedelta
 
 from cryptography import x509
-from cryptography.exceptions import InvalidSignature
+from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
@@ -17,6 +17,15 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 from halfsight.errors import IntegrityError
 from halfsight.servers.common.keys import private_pem
 from halfsight.wire.profile import Role
+
+UNREADABLE = (
+    ValueError,
+    UnsupportedAlgorithm,
+    x509.DuplicateExtension,
+    x509.InvalidVersion,
+    x509.UnsupportedGeneralNameType,
+)
+"""What the library raises for a damaged certificate."""
 
 ROOT_LIFETIME = timedelta(days=20 * 365)
 LIFETIME = timedelta(days=397)
@@ -92,7 +101,8 @@ def verify(pem: bytes, role: Role, roots: tuple[str, ...]) -> datetime:
     try:
         certificate = x509.load_pem_x509_certificate(pem)
         names = certificate.extensions.get_extension_for_class(x509.SubjectAlternativeName)
-    except (ValueError, x509.ExtensionNotFound):
+        certificate.public_key()
+    except (*UNREADABLE, x509.ExtensionNotFound):
         raise IntegrityError("it is not a Halfsight certificate") from None
     holders = names.value.get_values_for_type(x509.DNSName)
     if holders != [role.tls_name]:
@@ -101,7 +111,7 @@ def verify(pem: bytes, role: Role, roots: tuple[str, ...]) -> datetime:
     for root in x509.load_pem_x509_certificates("".join(roots).encode()):
         try:
             certificate.verify_directly_issued_by(root)
-        except (ValueError, TypeError, InvalidSignature):
+        except (*UNREADABLE, TypeError, InvalidSignature):
             continue
         expiry = min(certificate.not_valid_after_utc, root.not_valid_after_utc)
         if datetime.now(UTC) > expiry:

@@ -64,7 +64,7 @@ class Home:
         for path in self.generations("root").values():
             try:
                 roots.append(x509.load_pem_x509_certificate(read_file(path)))
-            except ValueError:
+            except certificates.UNREADABLE:
                 raise InvalidInputError(f"{path} holds no readable certificate") from None
         pems = tuple(map(certificates.public_pem, roots))
         return Endpoint(role=self.role, address=self.config.address, roots=pems)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar, cast
 
+from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.asymmetric.types import PrivateKeyTypes
@@ -25,7 +26,7 @@ def load_key(path: Path, kind: Callable[[], Key]) -> Key:
     pem = read_file(path)
     try:
         key = serialization.load_pem_private_key(pem, None)
-    except (ValueError, TypeError):
+    except (ValueError, TypeError, UnsupportedAlgorithm):
         raise InvalidInputError(f"{path} holds no unencrypted PEM private key") from None
     if not isinstance(key, cast(type, kind)):
         raise InvalidInputError(f"{path} holds the wrong kind of key; expected {kind.__name__}")
