@@ -3,12 +3,15 @@
 import asyncio
 import logging
 from collections import Counter
+from collections.abc import Awaitable
 from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
 from prometheus_client import Counter as Metric
 from prometheus_client import Gauge
 
 from halfsight.errors import BusyError, HalfsightError, UnavailableError
+from halfsight.knn.shape import Method
 from halfsight.servers.alice.config import AliceSection
 from halfsight.servers.alice.session import Leader
 from halfsight.servers.common.front import Front
@@ -20,6 +23,8 @@ from halfsight.wire.status import decode_error
 from halfsight.wire.v1.knn_pb2 import KnnAnswers
 
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 _BATCHES = Metric("halfsight_knn_batches", "Batches of queries run", ["method"])
 _QUERIES = Metric("halfsight_knn_queries", "Queries run", ["method"])
@@ -48,6 +53,18 @@ class _Waiting:
             self.outcome.set_result(result)
         else:
             self.outcome.set_exception(result)
+
+    async def while_wanted(self, work: Awaitable[T]) -> T:
+        """Do `work`, but stop it and raise if the request ends first."""
+        task = asyncio.ensure_future(work)
+        try:
+            either: list[asyncio.Future[Any]] = [task, self.outcome]
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+            if not task.done():
+                raise UnavailableError("nobody is waiting for this query any longer")
+            return task.result()
+        finally:
+            task.cancel()
 
 
 class Batches:
@@ -158,7 +175,10 @@ class Batches:
             except HalfsightError as refusal:
                 self._overdrawn.add(waiting.asked.call.account.id)
                 waiting.end(refusal)
-        results = await self._leader.classify(table, requests, queries)
+        work = self._leader.classify(table, requests, queries)
+        # Stopping costs a new session, which only a query that takes minutes is worth.
+        slow = method is Method.SORT_AND_SWAP_BY_ROW
+        results = await (batch[0].while_wanted(work) if slow else work)
         _BATCHES.labels(method).inc()
         _QUERIES.labels(method).inc(len(queries))
         for waiting, (front, back) in zip(batch, results, strict=True):
