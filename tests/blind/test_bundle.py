@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from halfsight.errors import InvalidInputError, ProtocolError
 from halfsight.feed.blind import bundle, release
+from halfsight.feed.blind import settings as rules
 from halfsight.feed.blind.layout import GROUP, MAX_ROWS, MIN_ROWS, POST_BITS
 from halfsight.feed.blind.settings import STEP_USERS, Settings, steps
 from halfsight.feed.history import Group
@@ -99,8 +100,11 @@ def test_settings_outside_their_limits_are_refused_by_name(given):
         Settings(**given)
 
 
-@given(st.integers(1, 5000))
-def test_steps_are_even_and_cover_every_user_once(users):
-    parts = [range(users)[step] for step in steps(users)]
-    assert [user for part in parts for user in part] == list(range(users))
-    assert max(map(len, parts)) <= min(STEP_USERS, min(map(len, parts)) + 1)
+@given(st.integers(1, 50_000), st.integers(1, 300))
+def test_steps_cover_every_user_once_in_batches_of_bounded_size(users, hands):
+    batches = [
+        range(users)[part] for step in steps(users, hands) for part in rules.parts(step, hands)
+    ]
+    assert [user for batch in batches for user in batch] == list(range(users))
+    assert 0 < min(map(len, batches)) <= max(map(len, batches)) <= STEP_USERS
+    assert steps(users, hands) == steps(users) or len(steps(users, hands)) >= 8

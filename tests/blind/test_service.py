@@ -26,7 +26,7 @@ from halfsight.errors import (
 from halfsight.feed.blind import bundle
 from halfsight.wire.v1.blind_pb2_grpc import BlindServiceStub
 from tests.support import views
-from tests.support.blind import contribute, crowd, lead_of_jazz, newcomer, taste, train
+from tests.support.blind import contribute, crowd, lead_of_jazz, newcomer, started, taste, train
 from tests.support.network import follows, texts, town_of
 
 QUICK = {"epochs": 1, "dimensions": 4}
@@ -141,21 +141,6 @@ async def test_a_learning_rate_of_ten_leaves_the_last_good_model(town, users):
         await train(town, rate=10, dimensions=8)
     assert (await users[0].offer(), await users[0].fetch()) == before
     assert "rejected" in (await status(town)).last_run
-
-
-async def started(town, **settings):
-    """A run that has finished its first epoch."""
-    running = asyncio.Event()
-
-    def progress(stage, done, total):
-        if stage == "Epoch 1":
-            running.set()
-
-    run = asyncio.create_task(train(town, progress, dimensions=4, **settings))
-    run.add_done_callback(lambda _: running.set())
-    await running.wait()
-    assert not run.done()
-    return run
 
 
 async def test_service_goes_on_during_a_run_and_leaving_stops_it(town, users):

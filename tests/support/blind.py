@@ -1,5 +1,6 @@
 """The `blind` protocol on shares in one process, and contributors to a real deployment."""
 
+import asyncio
 import secrets
 from contextlib import closing
 from dataclasses import dataclass
@@ -105,3 +106,18 @@ async def crowd(town, count=20):
 
 async def train(town, progress=lambda *_: None, **settings):
     return await blind.train(town.channel.connection, Training(**settings), progress)
+
+
+async def started(town, **settings):
+    """A run that has finished its first epoch."""
+    running = asyncio.Event()
+
+    def progress(stage, done, total):
+        if stage == "Epoch 1":
+            running.set()
+
+    run = asyncio.create_task(train(town, progress, dimensions=4, **settings))
+    run.add_done_callback(lambda _: running.set())
+    await running.wait()
+    assert not run.done()
+    return run

@@ -167,6 +167,12 @@ def evaluate(
     epochs: Epochs = None,
     alpha: Alpha = None,
     regularisation: Regularisation = None,
+    workers: Annotated[
+        int,
+        Option(
+            min=0, metavar="N", help="Train `blind` on N workers in each of two local Ray clusters."
+        ),
+    ] = 0,
     day_first: options.DayFirst = None,
     as_json: options.Json = False,
 ) -> None:
@@ -181,8 +187,10 @@ def evaluate(
 
     if stats and not stats.parent.is_dir():
         raise InvalidInputError(f"cannot write {stats}: {stats.parent} is not a folder")
+    if workers and protocol is not Protocol.BLIND:
+        raise InvalidInputError("only `blind` trains on workers; leave out --workers")
     community = read_community(folder, day_first=day_first)
-    servers = local_deployment(jobs=["feed"], protocol=protocol.value)
+    servers = local_deployment(jobs=["feed"], protocol=protocol.value, workers=workers)
     settings = Training(rows, dimensions, rate, epochs, alpha, regularisation)
     with output.progress() as report:
         result = run(

@@ -1,7 +1,7 @@
 """A device's side of the `blind` protocol, and an admin's."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING
 
 from halfsight.clients.connection import Connection
@@ -78,7 +78,7 @@ async def status(connection: Connection) -> Status:
     """Ask how training stands. Any account may."""
     told = await connection.call(_stub(connection).GetStatus, connection.sign("blind.status"))
     fields = {field.name: getattr(told, field.name) for field in told.DESCRIPTOR.fields}
-    return Status(**fields | {"model": told.model.hex()})
+    return replace(Status(**fields), model=told.model.hex())
 
 
 async def configure(connection: Connection, settings: Training, corpus: Iterable[str] = ()) -> None:

@@ -1,4 +1,4 @@
-"""The bundles of one step, as one server holds them during a run."""
+"""Bundles as one server holds them during a run: all on disk, and a batch in memory."""
 
 import tempfile
 from dataclasses import dataclass
@@ -44,9 +44,8 @@ class Spool:
 class Batch:
     """Consecutive users' halves. Arrays over their posts or blocks lie user after user."""
 
-    def __init__(self, bundles: Spool, users: slice) -> None:
-        self.users = users
-        self.halves = [Half.of(bundles.read(user)) for user in range(users.start, users.stop)]
+    def __init__(self, halves: list[bytes]) -> None:
+        self.halves = list(map(Half.of, halves))
         self.rows = self.halves[0].layout.rows
         self.groups = np.array([half.layout.groups for half in self.halves])
 

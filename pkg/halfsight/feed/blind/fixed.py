@@ -24,13 +24,18 @@ FEATURE = SCORE - FEATURE_WEIGHT
 ALPHA = WEIGHT_BITS
 COEFFICIENT = 10
 """Of the gradient by slot and by row."""
+GAIN = 2
+GAINED = COEFFICIENT + GAIN
+"""Of a user's gradient times their gain, the quarters of it that count."""
 MOVER = 8
-"""Of a user's vector as it moves the table. A step's 2**7 users, each with a gradient under 2**3
+"""Of a user's vector as it moves the table. A batch's 2**7 users, each with a gradient under 2**3
 and a vector under 2**2, then add up to less than 2**30."""
 TABLE_SUM = 23
 """Of the table while it gathers updates."""
 SUM = 32
 """Of the other parameters while they gather updates, modulo 2**64."""
+MEAN = 16
+"""Of a mean over one user's pairs."""
 
 COMPARED_BITS = 40
 """Margins are under 2**37 whatever the model or a bundle holds, so this width always fits them."""

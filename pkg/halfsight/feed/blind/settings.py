@@ -1,6 +1,6 @@
 """What a run is told, and the fixed rules that the protocol and its plaintext twin both follow."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -12,6 +12,9 @@ MIN_SUPPORT = 5
 """Bundles that must touch a row for it to be released."""
 
 STEP_USERS = 128
+"""The most that a server or one worker takes in a step."""
+_MIN_STEPS = 8  # an epoch, for steps to be made of several full batches
+_MAX_BATCHES = 256  # a step, so that their gradients add up within the ring
 COMMON = 5 / 16
 """The first coordinate of every user. What it meets in the table is what everyone likes."""
 START_SPREAD = 5 / 128
@@ -83,7 +86,14 @@ class Settings:
         return stalled or len(scores) + 1 >= _MOST_TUNED_EPOCHS
 
 
-def steps(users: int) -> Iterator[slice]:
-    """The users of each step of an epoch, in parts as even as can be."""
-    count = -(-users // STEP_USERS)
-    return (slice(*ends) for ends in pairwise(users * at // count for at in range(count + 1)))
+def steps(users: int, hands: int = 1) -> list[slice]:
+    """The users of each step of an epoch. With enough of them, a step is a batch for each hand."""
+    batches = min(max(users // (STEP_USERS * _MIN_STEPS), 1), hands, _MAX_BATCHES)
+    return parts(slice(0, users), -(-users // (STEP_USERS * batches)))
+
+
+def parts(users: slice, most: int) -> list[slice]:
+    """These users, cut as evenly as can be."""
+    count = min(most, size := users.stop - users.start)
+    ends = (users.start + size * at // count for at in range(count + 1))
+    return [slice(*pair) for pair in pairwise(ends)]

@@ -6,22 +6,23 @@ model is sound.
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from halfsight.feed.blind import fixed as fx
 from halfsight.feed.blind import release
 from halfsight.feed.blind import settings as rules
-from halfsight.feed.blind.batch import Batch, Posts, Spool
+from halfsight.feed.blind.batch import Spool
 from halfsight.feed.blind.bundle import read_layout
+from halfsight.feed.blind.hands import Hand, Hands, OwnHand
+from halfsight.feed.blind.model import Model, Reading
 from halfsight.feed.blind.settings import Settings
-from halfsight.feed.blind.step import MEAN, ROW_SCORES, Model, Step
+from halfsight.feed.blind.step import ROW_SCORES
 from halfsight.mpc.dealt import DealtParty
 from halfsight.mpc.narrow import NARROW_BITS, Narrow, narrowed
 from halfsight.mpc.products import ProductMasks, Products
 from halfsight.mpc.ring import Ring
-from halfsight.mpc.routing import TO_ROWS
 
 Report = Callable[[str, int, int], None]
 """Told a stage's name, the users done and the users in all."""
@@ -42,86 +43,113 @@ class Run:
     """One server's side of a run. Both make the same calls, on the same users in one order."""
 
     def __init__(
-        self, party: DealtParty, settings: Settings, bundles: Spool, scratch: Spool, report: Report
+        self,
+        party: DealtParty,
+        settings: Settings,
+        bundles: Spool,
+        scratch: Spool,
+        report: Report,
+        workers: Hands | None = None,
     ) -> None:
         """`bundles` has what `Half.of` reads, all for one table. `scratch` is empty."""
         self._party, self._settings, self._report = party, settings, report
         self._bundles, self._lifted = bundles, scratch
-        self._steps = list(rules.steps(len(bundles)))
+        self._hands = workers or OwnHand(party)
+        self._steps = rules.steps(len(bundles), len(self._hands))
+        self._lifted_at: dict[int, int] = {}  # by a batch's first user
         rows = read_layout(bundles.read(0)).rows
         self._support = np.zeros(rows, np.uint32)
-        self.model = Model.fresh(party, len(bundles), rows, settings)
+        self.model = Model(party, len(bundles), rows, settings)
 
     async def train(self) -> Outcome:
         """Train until validation or the settings say to stop, then judge the finished model."""
-        party, users = self._party, len(self._bundles)
         await self._prepare()
         scores: list[float] = []
         last = False
         while not last:
             last = self._settings.is_last(scores)
-            total = np.zeros(1, np.uint64)
-            async for step in self._visit(f"Epoch {len(scores) + 1}", learns=True):
-                total += await step.learn(self.model, last=last)
-            scores.append(float((await party.open(total)).view(np.int64)[0]) / 2**MEAN / users)
-        votes = np.zeros(1, np.uint64)
-        async for step in self._visit("Checking", learns=False):
-            votes += await step.judge(self.model)
-        return Outcome(users, scores, not (await party.open_bits(await party.sign(votes)))[0])
+            scores.append(await self._epoch(f"Epoch {len(scores) + 1}", last))
+        return Outcome(len(self._bundles), scores, await self._check())
 
     async def release(self) -> AsyncIterator[list[bytes]]:
-        """This server's shares of the common release, then of each user's, a step at a time."""
-        party, model = self._party, self.model
+        """This server's shares of the common release, then of each user's, a batch at a time."""
+        party, model = self._party, await self.model.read(slice(1))
         lacking = self._support.astype(np.uint64) - party.public(rules.MIN_SUPPORT)
         supported = party.public(1) - await fx.negative(party, lacking, NARROW_BITS)
-        table = (await model.read_table(party)).astype(np.uint64)
-        kept = narrowed(await party.product(table, supported, NARROW_BITS))
-        weights = np.append(
-            await model.read_weights(party), narrowed(await model.read_alpha(party))
-        )
+        table = narrowed(await party.product(model.table.astype(np.uint64), supported, NARROW_BITS))
+        weights = np.append(model.weights, narrowed(model.alpha))
 
-        nobody = np.zeros((1, self._settings.dimensions), np.uint64)
+        nobody = np.zeros_like(model.people)
         nobody[0, 0] = party.public(fx.fixed(rules.COMMON, fx.USER))
-        for users in (None, *self._steps):
-            people = nobody if users is None else await model.read_people(party, users)
-            shares = np.hstack(
-                [await self._scores(people, kept), np.tile(weights, (len(people), 1))]
-            )
+        for users in (None, *rules.steps(len(self._bundles))):
+            people = nobody if users is None else await self.model.read_people(users)
+            scores = await self._scores(people, table)
+            shares = np.hstack([scores, np.tile(weights, (len(people), 1))])
             # A user sees both shares. The coin hides what they would say to one who has the masks.
             pad = party.coin.array(shares.shape, np.uint32)
             yield list(map(release.encode, shares + pad if party.index == 0 else shares - pad))
             self._report("Releasing", users.stop if users else 0, len(self._bundles))
-        party.stock.forget_use()
 
     async def _prepare(self) -> None:
         """Lift each bundle's numbers to the ring, and count the bundles that touch each row."""
         for users in self._steps:
-            batch = await asyncio.to_thread(Batch, self._bundles, users)
-            posts, used = await batch.lift(self._party)
-            await asyncio.to_thread(self._lifted.append, posts)
-            touched = await batch.route(self._party, (TO_ROWS,)).to_rows(used)
-            self._support += touched.sum(0, dtype=np.uint32)
+            batches = self._batches(users)
+            work = {hand: [await self._halves(batch)] for hand, batch in batches.items()}
+            prepared = await self._hands.each(Hand.prepare, work)
+            for batch, (posts, support) in zip(batches.values(), prepared, strict=True):
+                self._lifted_at[batch.start] = len(self._lifted)
+                await asyncio.to_thread(self._lifted.append, posts)
+                self._support += support
             self._report("Preparing", users.stop, len(self._bundles))
-        self._party.stock.forget_use()
 
-    async def _visit(self, stage: str, *, learns: bool) -> AsyncIterator[Step]:
-        """Each step in turn, while the dealer works on the next."""
-
-        async def order(index: int) -> Step:
-            batch = await asyncio.to_thread(Batch, self._bundles, self._steps[index])
-            posts = Posts.of(await asyncio.to_thread(self._lifted.read, index))
-            step = Step(self._party, batch, posts, self._settings, learns=learns)
-            await self._party.stock.send_order()
-            return step
-
-        coming = await order(0)
-        for index, users in enumerate(self._steps, 1):
-            step = coming
-            if index < len(self._steps):
-                coming = await order(index)
-            yield step
+    async def _epoch(self, stage: str, last: bool) -> float:
+        total = np.zeros(1, np.uint64)
+        async for users, model in self._visit(stage, learns=True):
+            work = {hand: (part, last) for hand, part in self._readings(model).items()}
+            gradients = await self._hands.each(Hand.learn, work)
+            await self.model.move(users, model, gradients)
             await self._party.stock.replenish()
+            total += np.sum([gradient.score for gradient in gradients], 0)
+        opened = (await self._party.open(total)).view(np.int64)
+        return float(opened[0]) / (1 << fx.MEAN) / len(self._bundles)
+
+    async def _check(self) -> bool:
+        votes = np.zeros(1, np.uint64)
+        async for _, model in self._visit("Checking", learns=False):
+            work = {hand: [part] for hand, part in self._readings(model).items()}
+            votes += np.sum(await self._hands.each(Hand.judge, work), 0)
+        return not (await self._party.open_bits(await self._party.sign(votes)))[0]
+
+    async def _visit(self, stage: str, *, learns: bool) -> AsyncIterator[tuple[slice, Reading]]:
+        """Each step's users and the model as it then is, with the next step already loaded."""
+
+        async def load(users: slice) -> None:
+            work = {}
+            for hand, batch in self._batches(users).items():
+                posts = await asyncio.to_thread(self._lifted.read, self._lifted_at[batch.start])
+                work[hand] = await self._halves(batch), posts, self._settings, learns
+            await self._hands.each(Hand.load, work)
+            if learns:
+                await self.model.expect_move()
+
+        for index, users in enumerate(self._steps):
+            model = await self.model.read(users)
+            for ahead in self._steps[index + 1 if index else 0 : index + 2]:
+                await load(ahead)
+            yield users, model
             self._report(stage, users.stop, len(self._bundles))
+
+    def _batches(self, users: slice) -> dict[int, slice]:
+        return dict(enumerate(rules.parts(users, len(self._hands))))
+
+    def _readings(self, model: Reading) -> dict[int, Reading]:
+        batches = self._batches(slice(0, len(model.people)))
+        return {hand: replace(model, people=model.people[part]) for hand, part in batches.items()}
+
+    async def _halves(self, users: slice) -> list[bytes]:
+        return await asyncio.to_thread(
+            list, map(self._bundles.read, range(users.start, users.stop))
+        )
 
     async def _scores(self, people: Ring, table: Narrow) -> Narrow:
         sizes = len(people), *table.shape

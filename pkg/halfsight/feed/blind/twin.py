@@ -47,7 +47,7 @@ def new_start(users: int, settings: Settings) -> Floats:
     """Users' vectors, drawn as the two servers draw them."""
     shape = 2, users, settings.dimensions
     parts = np.random.default_rng().uniform(-rules.START_SPREAD, rules.START_SPREAD, shape)
-    return np.add(*parts)
+    return np.sum(parts, 0, np.float64)
 
 
 def fit(
@@ -100,7 +100,8 @@ def _step(
 
 def _cut(moves: Floats) -> Floats:
     norms = np.linalg.norm(moves, axis=1, keepdims=True)
-    return moves / 4 ** np.searchsorted(rules.MOVE_BOUNDS, norms)
+    cut: Floats = moves / 4 ** np.searchsorted(rules.MOVE_BOUNDS, norms)
+    return cut
 
 
 def _gradient(

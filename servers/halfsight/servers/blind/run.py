@@ -11,6 +11,7 @@ import sqlalchemy as sa
 
 from halfsight.errors import ProtocolError, StorageError, UnavailableError
 from halfsight.feed.blind.batch import Spool
+from halfsight.feed.blind.hands import Hands
 from halfsight.feed.blind.settings import Settings
 from halfsight.feed.blind.training import Outcome, Report, Run
 from halfsight.mpc.dealt import DealtParty
@@ -29,6 +30,7 @@ def read_settings(given: BlindSettings) -> Settings:
 
 async def take_part(
     party: Party,
+    workers: Hands,
     db: Database,
     folder: Path,
     order: BlindRun,
@@ -44,7 +46,7 @@ async def take_part(
     try:
         with closing(Spool(folder)) as halves, closing(Spool(folder)) as scratch:
             rows, accounts = await _snapshot(party, db, order.version, halves, pinned)
-            run = Run(cast(DealtParty, party), settings, halves, scratch, report)
+            run = Run(cast(DealtParty, party), settings, halves, scratch, report, workers)
             outcome = await run.train()
             if not outcome.sound:
                 return outcome

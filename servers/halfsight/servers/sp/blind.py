@@ -11,9 +11,11 @@ from functools import partial
 import sqlalchemy as sa
 
 from halfsight.errors import InvalidInputError, NotFoundError, NotReadyError, UnavailableError
+from halfsight.feed.blind.hands import Hand
 from halfsight.feed.blind.settings import Settings
 from halfsight.servers.blind import bundles, models, tables
 from halfsight.servers.blind.run import SESSION, read_settings, take_part
+from halfsight.servers.cluster.crew import Crew, hire
 from halfsight.servers.common.front import Front
 from halfsight.servers.common.ledger.book import Plan
 from halfsight.servers.common.node import Node
@@ -37,16 +39,18 @@ _MODEL_ID_BYTES = 8
 @asynccontextmanager
 async def serve(node: Node[SpConfig], front: Front) -> AsyncIterator[None]:
     front.ledger.on_record(bundles.BUNDLE, models.follow_bundle)
-    servicer = BlindServicer(node, front)
-    node.add(add_BlindServiceServicer_to_server, servicer)
-    if node.has_dealer and node.config.blind.train_every_s:
-        node.spawn(servicer.keep_schedule(node.config.blind.train_every_s))
-    yield
+    with hire(node, node.config.cluster, Hand) as crew:
+        servicer = BlindServicer(node, front, crew)
+        node.add(add_BlindServiceServicer_to_server, servicer)
+        if node.has_dealer and node.config.blind.train_every_s:
+            node.spawn(servicer.keep_schedule(node.config.blind.train_every_s))
+        yield
 
 
 class BlindServicer:
-    def __init__(self, node: Node[SpConfig], front: Front) -> None:
+    def __init__(self, node: Node[SpConfig], front: Front, crew: Crew[Hand]) -> None:
         self._node = node
+        self._crew = crew
         self._front = front
         self._db = front.db
         self._back = BlindBackServiceStub(node.back.channel)
@@ -135,12 +139,14 @@ class BlindServicer:
         await self._announce()
         model = secrets.token_bytes(_MODEL_ID_BYTES)
         async with self._sessions.hold() as party, AsyncExitStack() as ledger:
+            await self._crew.pair(party)
             version = await ledger.enter_async_context(self._front.ledger.hold(check=True))
             given = pb.BlindSettings(**asdict(settings))
             order = pb.BlindRun(model=model, version=version, settings=given)
             await party.peer.send(order.SerializeToString())
-            folder = self._node.folder
-            outcome = await take_part(party, self._db, folder, order, report, ledger.aclose)
+            outcome = await take_part(
+                party, self._crew, self._db, self._node.folder, order, report, ledger.aclose
+            )
         self._sessions.drop()  # with the masks that were ordered ahead
         if not outcome.sound:
             raise InvalidInputError(

@@ -4,6 +4,7 @@ from pydantic import Field
 
 from halfsight.feed.blind.settings import Settings
 from halfsight.feed.split.settings import Settings as SplitSettings
+from halfsight.servers.cluster.config import ClusterSection
 from halfsight.servers.common.config import Section
 from halfsight.servers.common.limits import AccessConfig
 
@@ -26,3 +27,4 @@ class Split(Section):
 class SpConfig(AccessConfig):
     blind: Blind = Blind()
     split: Split = Split()
+    cluster: ClusterSection = ClusterSection()

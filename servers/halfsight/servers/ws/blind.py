@@ -6,9 +6,11 @@ from functools import partial
 
 import sqlalchemy as sa
 
+from halfsight.feed.blind.hands import Hand
 from halfsight.mpc.party import Party
 from halfsight.servers.blind import bundles, models, tables
 from halfsight.servers.blind.run import SESSION, take_part
+from halfsight.servers.cluster.crew import Crew, hire
 from halfsight.servers.common.back import Back
 from halfsight.servers.common.node import Node
 from halfsight.servers.ws.config import WsConfig
@@ -22,11 +24,12 @@ SCHEMAS = (tables.SCHEMA,)
 
 @asynccontextmanager
 async def serve(node: Node[WsConfig], back: Back) -> AsyncIterator[None]:
-    async def follow(party: Party) -> None:
+    async def follow(crew: Crew[Hand], party: Party) -> None:
+        await crew.pair(party)
         while True:
             order = parse(pb.BlindRun, await party.peer.receive())
             back.ledger.check(order.version)
-            await take_part(party, back.db, node.folder, order)
+            await take_part(party, crew, back.db, node.folder, order)
 
     writes = bundles.Writes(1, node.has_dealer)
     back.ledger.on_record(bundles.BUNDLE, models.follow_bundle)
@@ -34,9 +37,10 @@ async def serve(node: Node[WsConfig], back: Back) -> AsyncIterator[None]:
     back.ledger.accept("blind.withdraw", writes.withdraw)
     back.ledger.accept("blind.table", writes.set_table)
     node.add(add_BlindBackServiceServicer_to_server, BlindBackServicer(back))
-    if node.has_dealer:
-        node.on_session(SESSION, follow)
-    yield
+    with hire(node, node.config.cluster, Hand) as crew:
+        if node.has_dealer:
+            node.on_session(SESSION, partial(follow, crew))
+        yield
 
 
 class BlindBackServicer:
