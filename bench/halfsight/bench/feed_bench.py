@@ -153,7 +153,8 @@ def _table_two(costs: dict[str, UserCosts]) -> Table:
         "ways. Indexing is what a first submission costs beyond a second: with no word list, "
         "each distinct word is asked for once.",
         f"Published figures are pTwitterRec's Table 2, from {published.TABLE_TWO_SETTING}. They "
-        "count only what its recommender adds, and not posts, signatures or decryption.",
+        "count only what its recommender adds, and not posts, signatures or decryption. Its "
+        "indexing is an upper bound, with no word cached.",
     ]
     return Table("table_two", "A user's cost, a post", columns, rows, notes)
 
