@@ -34,6 +34,7 @@ MOUNTS: list[Mount] = [
     Mount("halfsight.cli.knn_evaluate", "knn"),
     Mount("halfsight.cli.bench", "bench"),
     Mount("halfsight.cli.bench_knn", "bench"),
+    Mount("halfsight.cli.bench_privacy", "bench"),
     Mount("halfsight.cli.soak", "soak"),
     Mount("halfsight.cli.admin", "admin"),
     Mount("halfsight.cli.stores"),
