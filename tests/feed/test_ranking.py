@@ -46,6 +46,17 @@ def test_a_taste_for_publishers_is_learned():
     assert first > second + 1
 
 
+def test_a_low_alpha_holds_back_the_correction_of_publishers():
+    past = history(lambda i: Delivered("ann", f"w{i}"), lambda i: Delivered("bob", f"w{i}"), [], 2)
+    low, high = (
+        Ranker(past, RowPrior(np.zeros(1), np.zeros(FEATURES), alpha))
+        .explain(Delivered("ann", "hello"))
+        .publisher
+        for alpha in (0.3, 1.0)
+    )
+    assert 0 < 4 * low < high
+
+
 def test_refinement_leaves_a_perfect_prior_almost_alone():
     past = history(about(JAZZ), about(CHESS))
     scores = np.zeros(4096)

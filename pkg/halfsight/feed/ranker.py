@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from halfsight.feed.features import FEATURES, NAMES, values
 from halfsight.feed.history import History
 from halfsight.feed.posts import Delivered, Post, publisher_row, word_row
-from halfsight.feed.refinement import Refinement, learn
+from halfsight.feed.refinement import learn
 
 
 class Prior(Protocol):
@@ -19,6 +19,10 @@ class Prior(Protocol):
     @property
     def feature_weights(self) -> NDArray[np.float64]:
         """The weight of each feature's value."""
+
+    @property
+    def publishers_matter(self) -> float:
+        """From 0 to 1: how much the servers found that taste follows publishers; 1 if unknown."""
 
     def words(self, post: Post) -> NDArray[np.float64]:
         """What each of the post's words adds to its score."""
@@ -34,6 +38,11 @@ class RowPrior:
     scores: NDArray[np.float64]
     feature_weights: NDArray[np.float64]
     alpha: float
+
+    @property
+    def publishers_matter(self) -> float:
+        # Validation takes α near 0.5 where only words matter, and past 0.85 where publishers do.
+        return max(min(self.alpha / 0.85, 1.0) ** 4, 0.05)
 
     def words(self, post: Post) -> NDArray[np.float64]:
         rows = len(self.scores)
@@ -58,8 +67,9 @@ class Ranker:
 
     def __init__(self, history: History, prior: Prior | None = None, *, refine: bool = True):
         self._history = history
-        self._prior = prior or RowPrior(np.zeros(1), np.zeros(FEATURES), 0.0)
-        self._own = learn(history.wide_groups, self._prior_score) if refine else Refinement()
+        self._prior = prior or RowPrior(np.zeros(1), np.zeros(FEATURES), 1.0)
+        groups = history.wide_groups if refine else []
+        self._own = learn(groups, self._prior_score, self._prior.publishers_matter)
 
     def scores(self, posts: Sequence[Delivered]) -> NDArray[np.float64]:
         """A finite score for each post; higher is better."""

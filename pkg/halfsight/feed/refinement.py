@@ -36,7 +36,7 @@ _CANDIDATES = np.array(
 _ODDS = np.array([3, 1, 1, 1, 1])  # before any validation
 _EVIDENCE = 0.5  # what a validation group counts for, since reposts are far from independent
 # The servers learned from these same reposts, so their scores look surer here than they are.
-_TRUST = 0.6
+_TRUST = 0.5
 _FOLDS = 4
 _STEPS = 12
 _LONGEST_STEP = 1.5  # in score; beyond it the loss is too far from its quadratic model
@@ -60,13 +60,16 @@ class Refinement:
         return self.publisher_scores.get(name, 0.0)
 
 
-def learn(groups: Sequence[Group], prior: Callable[[Post], float]) -> Refinement:
-    """Fit to groups of one size, given the score that each post has already."""
+def learn(groups: Sequence[Group], prior: Callable[[Post], float], publishers: float) -> Refinement:
+    """Fit to groups of one size, given the score that each post has already.
+
+    `publishers`, from 0 to 1, scales how far the scores of publishers may move.
+    """
     if not groups:
         return Refinement()
     posts = [post for group in groups for post in (group.reposted, *group.passed)]
     words, by_word = _matrix([emphasis(post.words) for post in posts])
-    names, by_name = _matrix([{post.publisher: 1.0} for post in posts])
+    names, by_name = _matrix([{post.publisher: publishers**0.5} for post in posts])
     by_feature = values([post.features for post in posts])
     offsets = np.array([prior(post) for post in posts]).reshape(len(groups), -1)
     inputs = by_word, by_name, by_feature
@@ -76,7 +79,7 @@ def learn(groups: Sequence[Group], prior: Callable[[Post], float]) -> Refinement
         of_words, of_names, of_features = (duals[k] @ each for k, each in enumerate(inputs))
     return Refinement(
         dict(zip(words, of_words.tolist(), strict=True)),
-        dict(zip(names, of_names.tolist(), strict=True)),
+        dict(zip(names, (publishers**0.5 * of_names).tolist(), strict=True)),
         of_features,
     )
 

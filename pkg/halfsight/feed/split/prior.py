@@ -17,6 +17,7 @@ class VectorPrior:
     publishers: Mapping[str, NDArray[np.float32]]
     feature_weights: NDArray[np.float64]
     alpha: float
+    publishers_matter: float = 1.0  # α is given here, so it says nothing of the community
 
     def words(self, post: Post) -> NDArray[np.float64]:
         """Only the mean of the words' vectors is known, so each word gets an equal part."""
