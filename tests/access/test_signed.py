@@ -82,6 +82,16 @@ def test_only_the_back_can_answer_and_only_to_this_request():
             sent.open(forged.seal(b"answer"))
 
 
+@pytest.mark.parametrize(("server", "keeps_digest"), [(at_front, False), (at_back, True)])
+def test_the_halves_of_two_requests_do_not_make_a_third(server, keeps_digest):
+    first, second = request().message, request().message
+    mixed = SignedRequest(front=first.front, envelope=second.envelope)
+    if keeps_digest:
+        mixed.envelope.statement_digest = first.envelope.statement_digest
+    with pytest.raises(AuthenticationError, match="different requests"):
+        server(mixed)
+
+
 def test_an_older_envelope_key_still_opens():
     newer = X25519PrivateKey.generate()
     assert at_back(request().message, [newer, BACK.sealing]).part == b"for the back"

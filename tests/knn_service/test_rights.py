@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from halfsight.clients.admin import AdminClient
 from halfsight.clients.knn import Method
 from halfsight.clients.knn.requests import Asking, Query, open_labels
 from halfsight.deploy.local import local_deployment
@@ -11,6 +12,7 @@ from halfsight.errors import BusyError, DeniedError, IntegrityError, LimitError,
 from halfsight.wire.profile import Role
 from halfsight.wire.rights import Right
 from halfsight.wire.v1.knn_pb2_grpc import KnnServiceStub
+from tests.support.accounts import admin_of
 from tests.support.deployment import CHECKOUT
 from tests.support.knn_service import answers, filled, member
 
@@ -160,6 +162,19 @@ async def test_labels_go_to_the_asker_a_consumer_or_both(deployment, knn):
             await ads.describe(name)
     with pytest.raises(DeniedError, match="consumer right"):
         await knn.classify(name, ["a"], k=2, consumer=me)
+
+
+async def test_no_label_goes_to_a_revoked_consumer(deployment, knn):
+    name = await filled(knn, ROWS)
+    async with member(deployment, Right.CONSUMER) as ads:
+        contact = await knn.lookup(ads.account.name)
+    admin = admin_of(deployment, "knn")
+    async with AdminClient.connect(deployment.profile, admin, job="knn") as client:
+        await client.revoke(ads.account.name)
+    _, send = await signed_question(knn, name, to_asker=False, consumer=contact)
+    with pytest.raises(DeniedError, match="consumer right"):
+        await send()
+    await knn.delete(name)
 
 
 async def test_a_following_consumer_gets_new_labels_and_again_one_it_left(deployment, knn):

@@ -104,7 +104,7 @@ def sign_request(
     signature = keys.sign(_REQUEST, statement)
     message = SignedRequest(
         front=SignedPart(statement=statement, signature=signature, salt=front_salt, part=front),
-        envelope=Envelope(shared=shared),
+        envelope=Envelope(shared=shared, statement_digest=digest(statement)),
     )
     if back is not None:
         inside = SignedPart(statement=statement, signature=signature, salt=back_salt, part=back)
@@ -150,6 +150,8 @@ def _verify(
     shared, part = envelope.shared, signed.part
     if digest(shared) != said.shared_hash or digest(signed.salt, part) != part_hash:
         raise AuthenticationError("the request is not the one that was signed")
+    if envelope.statement_digest != digest(signed.statement):
+        raise AuthenticationError("the two servers were sent parts of different requests")
     if (said.deployment, said.job) != (profile.deployment, profile.job):
         raise AuthenticationError("the request is for another deployment; check the client profile")
     if (drift := abs(time.time() - said.time)) > FRESH_SECONDS:
@@ -163,7 +165,7 @@ def _verify(
         target=said.target,
         signer=said.signer,
         reply_key=said.reply_key,
-        digest=digest(signed.statement),
+        digest=envelope.statement_digest,
         shared=shared,
         part=part,
         salt=signed.salt,

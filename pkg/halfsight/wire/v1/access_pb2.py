@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1ehalfsight/wire/v1/access.proto\x12\x11halfsight.wire.v1\"\xdf\x01\n\tStatement\x12\x0f\n\x07version\x18\x01 \x01(\r\x12\x12\n\ndeployment\x18\x02 \x01(\t\x12\x0b\n\x03job\x18\x03 \x01(\t\x12\x0f\n\x07purpose\x18\x04 \x01(\t\x12\x0e\n\x06target\x18\x05 \x01(\t\x12\x12\n\nrequest_id\x18\x06 \x01(\x0c\x12\x0c\n\x04time\x18\x07 \x01(\x03\x12\x0e\n\x06signer\x18\x08 \x01(\x0c\x12\x11\n\treply_key\x18\t \x01(\x0c\x12\x13\n\x0bshared_hash\x18\n \x01(\x0c\x12\x12\n\nfront_hash\x18\x0b \x01(\x0c\x12\x11\n\tback_hash\x18\x0c \x01(\x0c\"N\n\nSignedPart\x12\x11\n\tstatement\x18\x01 \x01(\x0c\x12\x11\n\tsignature\x18\x02 \x01(\x0c\x12\x0c\n\x04salt\x18\x03 \x01(\x0c\x12\x0c\n\x04part\x18\x04 \x01(\x0c\"H\n\x08\x45nvelope\x12\x0e\n\x06shared\x18\x01 \x01(\x0c\x12\x0e\n\x06key_id\x18\x02 \x01(\x0c\x12\x0e\n\x06sealed\x18\x03 \x01(\x0c\x12\x0c\n\x04note\x18\x04 \x01(\x0c\"l\n\rSignedRequest\x12,\n\x05\x66ront\x18\x01 \x01(\x0b\x32\x1d.halfsight.wire.v1.SignedPart\x12-\n\x08\x65nvelope\x18\x02 \x01(\x0b\x32\x1b.halfsight.wire.v1.Envelope\"\x06\n\x04\x44oneb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1ehalfsight/wire/v1/access.proto\x12\x11halfsight.wire.v1\"\xdf\x01\n\tStatement\x12\x0f\n\x07version\x18\x01 \x01(\r\x12\x12\n\ndeployment\x18\x02 \x01(\t\x12\x0b\n\x03job\x18\x03 \x01(\t\x12\x0f\n\x07purpose\x18\x04 \x01(\t\x12\x0e\n\x06target\x18\x05 \x01(\t\x12\x12\n\nrequest_id\x18\x06 \x01(\x0c\x12\x0c\n\x04time\x18\x07 \x01(\x03\x12\x0e\n\x06signer\x18\x08 \x01(\x0c\x12\x11\n\treply_key\x18\t \x01(\x0c\x12\x13\n\x0bshared_hash\x18\n \x01(\x0c\x12\x12\n\nfront_hash\x18\x0b \x01(\x0c\x12\x11\n\tback_hash\x18\x0c \x01(\x0c\"N\n\nSignedPart\x12\x11\n\tstatement\x18\x01 \x01(\x0c\x12\x11\n\tsignature\x18\x02 \x01(\x0c\x12\x0c\n\x04salt\x18\x03 \x01(\x0c\x12\x0c\n\x04part\x18\x04 \x01(\x0c\"b\n\x08\x45nvelope\x12\x0e\n\x06shared\x18\x01 \x01(\x0c\x12\x0e\n\x06key_id\x18\x02 \x01(\x0c\x12\x0e\n\x06sealed\x18\x03 \x01(\x0c\x12\x0c\n\x04note\x18\x04 \x01(\x0c\x12\x18\n\x10statement_digest\x18\x05 \x01(\x0c\"l\n\rSignedRequest\x12,\n\x05\x66ront\x18\x01 \x01(\x0b\x32\x1d.halfsight.wire.v1.SignedPart\x12-\n\x08\x65nvelope\x18\x02 \x01(\x0b\x32\x1b.halfsight.wire.v1.Envelope\"\x06\n\x04\x44oneb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,9 +36,9 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_SIGNEDPART']._serialized_start=279
   _globals['_SIGNEDPART']._serialized_end=357
   _globals['_ENVELOPE']._serialized_start=359
-  _globals['_ENVELOPE']._serialized_end=431
-  _globals['_SIGNEDREQUEST']._serialized_start=433
-  _globals['_SIGNEDREQUEST']._serialized_end=541
-  _globals['_DONE']._serialized_start=543
-  _globals['_DONE']._serialized_end=549
+  _globals['_ENVELOPE']._serialized_end=457
+  _globals['_SIGNEDREQUEST']._serialized_start=459
+  _globals['_SIGNEDREQUEST']._serialized_end=567
+  _globals['_DONE']._serialized_start=569
+  _globals['_DONE']._serialized_end=575
 # @@protoc_insertion_point(module_scope)

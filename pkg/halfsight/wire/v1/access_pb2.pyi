@@ -122,6 +122,7 @@ class Envelope(_message.Message):
     KEY_ID_FIELD_NUMBER: _builtins.int
     SEALED_FIELD_NUMBER: _builtins.int
     NOTE_FIELD_NUMBER: _builtins.int
+    STATEMENT_DIGEST_FIELD_NUMBER: _builtins.int
     shared: _builtins.bytes
     """The request's parameters, which both servers read."""
     key_id: _builtins.bytes
@@ -130,6 +131,10 @@ class Envelope(_message.Message):
     """The back server's SignedPart, under HPKE. Empty if only the front server takes part."""
     note: _builtins.bytes
     """Unsigned, and written by the front server: a new account's hidden name."""
+    statement_digest: _builtins.bytes
+    """digest(statement). Each server checks it against the statement in its own part, so that the
+    halves of two requests cannot be joined into a third.
+    """
     def __init__(
         self,
         *,
@@ -137,10 +142,11 @@ class Envelope(_message.Message):
         key_id: _builtins.bytes = ...,
         sealed: _builtins.bytes = ...,
         note: _builtins.bytes = ...,
+        statement_digest: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["key_id", b"key_id", "note", b"note", "sealed", b"sealed", "shared", b"shared"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["key_id", b"key_id", "note", b"note", "sealed", b"sealed", "shared", b"shared", "statement_digest", b"statement_digest"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -57,7 +57,7 @@ class Asked:
 
     def check_consumer(self, conn: sa.Connection) -> None:
         member = accounts.by_id(conn, self.question.consumer)
-        if member is None or Right.CONSUMER not in member.rights:
+        if member is None or member.revoked or Right.CONSUMER not in member.rights:
             raise DeniedError("labels can be sent only to an account with the consumer right")
         if member.keys.sealing != self.question.consumer_key:
             raise DeniedError("the request does not name the consumer's current key; look it up")

@@ -9,7 +9,7 @@ from halfsight.errors import ConflictError, LimitError, NotFoundError
 from halfsight.servers.common.call import Call
 from halfsight.servers.common.ledger import records
 from halfsight.servers.common.ledger.book import Plan
-from halfsight.servers.common.ledger.records import Change, Delete, DeleteKind, Put
+from halfsight.servers.common.ledger.records import Change, Delete, DeleteKind, Put, State
 from halfsight.servers.knn.config import KnnSection
 from halfsight.servers.knn.stored import (
     DATASET,
@@ -101,7 +101,8 @@ class Writes:
 
     def _update(self, conn: sa.Connection, call: Call) -> list[Change]:
         dataset, chunk, keys, puts = self._rows(conn, call)
-        _check_enrolled(conn, dataset.name, chunk, keys)
+        present = len(records.get_many(conn, row_kind(dataset.name), keys))
+        _check_enrolled(dataset.name, chunk, len(keys) - present)
         return puts
 
     def _withdraw(self, conn: sa.Connection, call: Call) -> list[Change]:
@@ -109,7 +110,10 @@ class Writes:
         dataset_record(conn, call.target)
         chunk = parse(RowChunk, call.shared)
         keys = _row_keys(call, chunk)
-        _check_enrolled(conn, call.target, chunk, keys)
+        found = records.find(conn, row_kind(call.target), keys).values()
+        # A row that a restore lost can be withdrawn too, which ends the notices about it.
+        present = sum(record.state != State.DELETED for record in found)
+        _check_enrolled(call.target, chunk, len(keys) - present)
         return [Delete(row_kind(call.target), key) for key in keys]
 
     def _rows(
@@ -130,7 +134,7 @@ class Writes:
         return dataset, chunk, keys, puts
 
 
-def _check_enrolled(conn: sa.Connection, dataset: str, chunk: RowChunk, keys: list[bytes]) -> None:
-    if absent := len(keys) - len(records.get_many(conn, row_kind(dataset), keys)):
+def _check_enrolled(dataset: str, chunk: RowChunk, absent: int) -> None:
+    if absent:
         who = f"{absent:,} of these users are" if chunk.row_ids else "this account is"
         raise NotFoundError(f"{who} not enrolled in {dataset!r}")
