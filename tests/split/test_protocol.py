@@ -194,6 +194,17 @@ async def test_a_run_that_diverges_is_rejected(users):
         await train(users, Settings(rate=10))
 
 
+@pytest.mark.parametrize("leads", [0, 63])
+async def test_one_account_of_contradictions_cannot_stop_training(users, leads):
+    honest = [Samples(s.publishers[:10], s.lists[:10], s.leads[: 8 * FEATURES]) for s in users]
+    a, b = (seal_list(WS.public.sealing, [index(word)]) for word in ("sourdough", "comet"))
+    lists = [a, b, b, b, b] * 100 + [b, a, a, a, a] * 28
+    signs = np.random.default_rng(0).choice([-leads, leads], 128 * 4 * FEATURES).astype(np.int8)
+    crafted = Samples(["user000", *["user001"] * 4] * 128, lists, signs.tobytes())
+    people, *_ = await train([*honest, crafted], Settings())
+    assert people.loss < 0.65
+
+
 async def test_lists_that_do_not_open_stop_nothing(users):
     junk = Samples(["ann"] * 5, [bytes(SEALED_BYTES)] * 5, bytes(4 * FEATURES))
     for given in ([junk], [junk, *users]):

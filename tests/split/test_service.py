@@ -182,6 +182,19 @@ async def test_an_account_gets_only_its_own_part_and_leaving_removes_it(town):
     assert town.sql("SELECT reader FROM split_vectors WHERE account IN (?, ?)", *ids) == [(b"",)]
 
 
+async def test_samples_that_a_restore_brings_back_are_withdrawn_again(town):
+    _, ann, _ = await community(town)
+    mine = "FROM split_samples WHERE account = ?", (await ann.status()).id
+    (backup,) = town.sql(f"SELECT * {mine[0]}", mine[1])
+    await ann.withdraw()
+    town.sql("INSERT INTO split_samples VALUES (?, ?, ?, ?)", *backup)
+    await ann.ranked()
+    assert town.sql(f"SELECT 1 {mine[0]}", mine[1]) == []
+    await ann.contribute()
+    await ann.ranked()
+    assert town.sql(f"SELECT 1 {mine[0]}", mine[1]) == [(1,)]
+
+
 async def test_bad_requests_are_refused(town):
     ann = await town.join("ann")
     stranger = town.channel.as_account(Account.generate("stranger"))

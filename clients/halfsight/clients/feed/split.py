@@ -29,6 +29,7 @@ from halfsight.wire.v1 import split_pb2 as pb
 from halfsight.wire.v1.split_pb2_grpc import SplitServiceStub
 
 _STORED_VERSION = b"\x01"
+_WITHDRAWN_NOTE = "split/1 withdrawn at"
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,9 @@ class SplitRecommender(Recommender):
 
     async def offer(self) -> Offer:
         told = await _offer(self.connection)
+        if 0 < told.submitted_ns < int(self.notes.get(_WITHDRAWN_NOTE) or 0):
+            await self.withdraw()  # The SP was restored from a backup made before the withdrawal.
+            told.ClearField("form")
         # A new followee's vector must be fetched too, so followees are part of the version.
         model = f"{told.model.hex()}.{told.following_version}" if told.model else ""
         return Offer(self._form(told), model, told.form == self._form(told))
@@ -69,7 +73,9 @@ class SplitRecommender(Recommender):
         await self.connection.call(self._stub.Submit, request)
 
     async def withdraw(self) -> None:
-        await self.connection.call(self._stub.Withdraw, self.connection.sign("split.withdraw"))
+        request = self.connection.sign("split.withdraw")
+        done = await self.connection.call(self._stub.Withdraw, request)
+        self.notes.put(_WITHDRAWN_NOTE, b"%d" % done.time_ns)
 
     async def fetch(self) -> bytes:
         model = await self.connection.call(self._stub.Fetch, self.connection.sign("split.fetch"))

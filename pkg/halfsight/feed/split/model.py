@@ -3,7 +3,9 @@
     y(u, k) = b·r(u, k) + p_u·(mean of q_w over k's words + α·d of k's publisher)
 
 A step adds up the negative gradients of a batch of pairs, all taken at the same point. Every pair
-touches b, so b takes their mean. A batch of one is the paper's stochastic gradient descent.
+touches b, so b takes their mean. One user's pairs count for at most `PAIRS_A_USER` together, or
+they would overshoot and take everyone's vectors along. A batch of one is the paper's stochastic
+gradient descent.
 """
 
 from collections.abc import Sequence
@@ -18,6 +20,8 @@ from scipy.special import expit
 from halfsight.feed.features import FEATURES
 from halfsight.feed.split.settings import START_DEVIATION, Settings
 from halfsight.mpc.prg import Prg
+
+PAIRS_A_USER = 4
 
 Array = NDArray[np.float64]
 Indexes = NDArray[np.integer[Any]]
@@ -63,7 +67,8 @@ class PeopleHalf:
         p, d = self.p[pairs.users], self.d[pairs.publishers]
         lead = differences + alpha * (d[:, 0] - d[:, 1])
         margins = pairs.leads @ self.b + (p * lead).sum(1)
-        error = expit(-margins)[:, None]
+        _, user, counts = np.unique(pairs.users, return_inverse=True, return_counts=True)
+        error = (expit(-margins) * np.minimum(1, PAIRS_A_USER / counts[user]))[:, None]
         pulls = error * p
         np.add.at(self.p, pairs.users, rate * (error * lead - decay * p))
         both = np.stack([pulls, -pulls], axis=1)

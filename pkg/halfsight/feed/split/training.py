@@ -24,15 +24,15 @@ from halfsight.errors import InvalidInputError, ProtocolError
 from halfsight.feed.features import FEATURE_STEP, FEATURES
 from halfsight.feed.history import PASSED
 from halfsight.feed.split.lists import SEALED_BYTES, open_list
-from halfsight.feed.split.model import Array, Pairs, PeopleHalf, WordHalf
+from halfsight.feed.split.model import PAIRS_A_USER, Array, Pairs, PeopleHalf, WordHalf
 from halfsight.feed.split.samples import Samples
 from halfsight.feed.split.settings import Settings
 from halfsight.mpc.link import Link
 from halfsight.mpc.prg import Prg, new_seed
 
 _LISTS_A_MESSAGE = 1000
-_PAIRS_A_USER = 4  # in a batch, on average: many steps at once on one vector would overshoot
 _MAX_LOSS = 1.0  # guessing scores ln 2
+_MAX_MARGIN = 10.0  # no sound model is this sure of its average pair
 
 
 @dataclass(frozen=True, repr=False)
@@ -42,7 +42,7 @@ class People:
     half: PeopleHalf
     publishers: list[str]
     loss: float
-    """The mean over the last epoch, each pair being measured just before it was learned from."""
+    """The median user's in the last epoch, each pair measured before it was learned from."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -77,24 +77,25 @@ async def train_people(
 
     publishers, pairs = _pairs(users, np.argsort(order))
     half = PeopleHalf(len(users), len(publishers), settings, random)
-    size = min(settings.batch, _PAIRS_A_USER * len(users))
+    size = min(settings.batch, PAIRS_A_USER * len(users))
+    margins = np.zeros(len(pairs))
     for epoch in range(1, settings.epochs + 1):
-        loss, order = 0.0, random.permutation(len(pairs))
+        order = random.permutation(len(pairs))
         for start in range(0, len(pairs), size):
-            batch = pairs[order[start : start + size]]
+            rows = order[start : start + size]
+            batch = pairs[rows]
             await link.send(batch.posts.astype("<u4").tobytes())
             differences = _decode(await link.receive(), len(batch), settings)
             with np.errstate(all="ignore"):
-                margins, pulls = half.step(batch, differences)
-                loss += np.logaddexp(0, -margins).sum() / len(pairs)
+                margins[rows], pulls = half.step(batch, differences)
             await link.send(encode(pulls))
-        if not loss < _MAX_LOSS:
+        if not _sound(pairs, margins):
             raise InvalidInputError(
                 f"the run was rejected: it diverged in epoch {epoch}; train with a lower rate"
             )
         report("Training", epoch, settings.epochs)
     await link.send(b"")
-    return People(half, publishers, float(loss))
+    return People(half, publishers, _typical(pairs, np.logaddexp(0, -margins)))
 
 
 async def train_words(link: Link, keys: Sequence[X25519PrivateKey], settings: Settings) -> Words:
@@ -121,6 +122,19 @@ async def train_words(link: Link, keys: Sequence[X25519PrivateKey], settings: Se
         with np.errstate(all="ignore"):
             half.step(batch, pulls)
     return Words(rows, half.q.astype(np.float32))
+
+
+def _sound(pairs: Pairs, margins: Array) -> bool:
+    return (
+        bool(np.isfinite(margins).all())
+        and _typical(pairs, np.logaddexp(0, -margins)) < _MAX_LOSS
+        and _typical(pairs, np.abs(margins)) < _MAX_MARGIN
+    )
+
+
+def _typical(pairs: Pairs, values: Array) -> float:
+    """The median of the users' means, which no one account's samples can decide."""
+    return float(np.median(np.bincount(pairs.users, values) / np.bincount(pairs.users)))
 
 
 def _pairs(users: Sequence[Samples], places: NDArray[np.int64]) -> tuple[list[str], Pairs]:

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from halfsight.wire.v1 import access_pb2 as halfsight_dot_wire_dot_v1_dot_access__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1dhalfsight/wire/v1/split.proto\x12\x11halfsight.wire.v1\x1a\x1ehalfsight/wire/v1/access.proto\"\xa2\x01\n\nSplitOffer\x12\x0f\n\x07indexer\x18\x01 \x01(\x0c\x12\x11\n\tword_list\x18\x02 \x01(\x0c\x12\r\n\x05model\x18\x03 \x01(\x0c\x12\x19\n\x11\x66ollowing_version\x18\x04 \x01(\x04\x12\x0c\n\x04\x66orm\x18\x05 \x01(\t\x12\x14\n\x0c\x63ontributors\x18\x06 \x01(\r\x12\x10\n\x08training\x18\x07 \x01(\t\x12\x10\n\x08last_run\x18\x08 \x01(\t\";\n\rSplitWordList\x12\n\n\x02id\x18\x01 \x01(\x0c\x12\r\n\x05words\x18\x02 \x03(\t\x12\x0f\n\x07indexes\x18\x03 \x01(\x0c\"!\n\rSplitElements\x12\x10\n\x08\x65lements\x18\x01 \x03(\x0c\"N\n\x0cSplitSamples\x12\x0c\n\x04\x66orm\x18\x01 \x01(\t\x12\x12\n\npublishers\x18\x02 \x03(\t\x12\r\n\x05lists\x18\x03 \x03(\x0c\x12\r\n\x05leads\x18\x04 \x01(\x0c\"\xda\x01\n\nSplitModel\x12\n\n\x02id\x18\x01 \x01(\x0c\x12\r\n\x05\x61lpha\x18\x02 \x01(\x01\x12\x12\n\ndimensions\x18\x03 \x01(\r\x12\x17\n\x0f\x66\x65\x61ture_weights\x18\x04 \x03(\x01\x12\x0e\n\x06reader\x18\x05 \x01(\x0c\x12\x41\n\npublishers\x18\x06 \x03(\x0b\x32-.halfsight.wire.v1.SplitModel.PublishersEntry\x1a\x31\n\x0fPublishersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\"\xdf\x01\n\rSplitSettings\x12\x17\n\ndimensions\x18\x01 \x01(\rH\x00\x88\x01\x01\x12\x11\n\x04rate\x18\x02 \x01(\x01H\x01\x88\x01\x01\x12\x1b\n\x0eregularisation\x18\x03 \x01(\x01H\x02\x88\x01\x01\x12\x13\n\x06\x65pochs\x18\x04 \x01(\rH\x03\x88\x01\x01\x12\x12\n\x05\x61lpha\x18\x05 \x01(\x01H\x04\x88\x01\x01\x12\x12\n\x05\x62\x61tch\x18\x06 \x01(\rH\x05\x88\x01\x01\x42\r\n\x0b_dimensionsB\x07\n\x05_rateB\x11\n\x0f_regularisationB\t\n\x07_epochsB\x08\n\x06_alphaB\x08\n\x06_batch\"n\n\rSplitProgress\x12\r\n\x05stage\x18\x01 \x01(\t\x12\x0c\n\x04\x64one\x18\x02 \x01(\x04\x12\r\n\x05total\x18\x03 \x01(\x04\x12\r\n\x05model\x18\x04 \x01(\x0c\x12\x14\n\x0c\x63ontributors\x18\x05 \x01(\r\x12\x0c\n\x04loss\x18\x06 \x01(\x01\"^\n\x08SplitRun\x12\r\n\x05model\x18\x01 \x01(\x0c\x12\x0f\n\x07serving\x18\x02 \x01(\x0c\x12\x32\n\x08settings\x18\x03 \x01(\x0b\x32 .halfsight.wire.v1.SplitSettings\"*\n\nSplitLists\x12\r\n\x05model\x18\x01 \x01(\x0c\x12\r\n\x05lists\x18\x02 \x03(\x0c\"\x1d\n\nSplitMeans\x12\x0f\n\x07vectors\x18\x01 \x03(\x0c\x32\xef\x04\n\x0cSplitService\x12K\n\x08GetOffer\x12 .halfsight.wire.v1.SignedRequest\x1a\x1d.halfsight.wire.v1.SplitOffer\x12Q\n\x0bGetWordList\x12 .halfsight.wire.v1.SignedRequest\x1a .halfsight.wire.v1.SplitWordList\x12H\n\x0bSetWordList\x12 .halfsight.wire.v1.SignedRequest\x1a\x17.halfsight.wire.v1.Done\x12P\n\nIndexWords\x12 .halfsight.wire.v1.SignedRequest\x1a .halfsight.wire.v1.SplitElements\x12\x43\n\x06Submit\x12 .halfsight.wire.v1.SignedRequest\x1a\x17.halfsight.wire.v1.Done\x12\x45\n\x08Withdraw\x12 .halfsight.wire.v1.SignedRequest\x1a\x17.halfsight.wire.v1.Done\x12H\n\x05\x46\x65tch\x12 .halfsight.wire.v1.SignedRequest\x1a\x1d.halfsight.wire.v1.SplitModel\x12M\n\x05Train\x12 .halfsight.wire.v1.SignedRequest\x1a .halfsight.wire.v1.SplitProgress0\x01\x32\\\n\x10SplitBackService\x12H\n\x08GetMeans\x12\x1d.halfsight.wire.v1.SplitLists\x1a\x1d.halfsight.wire.v1.SplitMeansb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1dhalfsight/wire/v1/split.proto\x12\x11halfsight.wire.v1\x1a\x1ehalfsight/wire/v1/access.proto\"\xb8\x01\n\nSplitOffer\x12\x0f\n\x07indexer\x18\x01 \x01(\x0c\x12\x11\n\tword_list\x18\x02 \x01(\x0c\x12\r\n\x05model\x18\x03 \x01(\x0c\x12\x19\n\x11\x66ollowing_version\x18\x04 \x01(\x04\x12\x0c\n\x04\x66orm\x18\x05 \x01(\t\x12\x14\n\x0c\x63ontributors\x18\x06 \x01(\r\x12\x10\n\x08training\x18\x07 \x01(\t\x12\x10\n\x08last_run\x18\x08 \x01(\t\x12\x14\n\x0csubmitted_ns\x18\t \x01(\x03\"\"\n\x0fSplitWithdrawal\x12\x0f\n\x07time_ns\x18\x01 \x01(\x03\";\n\rSplitWordList\x12\n\n\x02id\x18\x01 \x01(\x0c\x12\r\n\x05words\x18\x02 \x03(\t\x12\x0f\n\x07indexes\x18\x03 \x01(\x0c\"!\n\rSplitElements\x12\x10\n\x08\x65lements\x18\x01 \x03(\x0c\"N\n\x0cSplitSamples\x12\x0c\n\x04\x66orm\x18\x01 \x01(\t\x12\x12\n\npublishers\x18\x02 \x03(\t\x12\r\n\x05lists\x18\x03 \x03(\x0c\x12\r\n\x05leads\x18\x04 \x01(\x0c\"\xda\x01\n\nSplitModel\x12\n\n\x02id\x18\x01 \x01(\x0c\x12\r\n\x05\x61lpha\x18\x02 \x01(\x01\x12\x12\n\ndimensions\x18\x03 \x01(\r\x12\x17\n\x0f\x66\x65\x61ture_weights\x18\x04 \x03(\x01\x12\x0e\n\x06reader\x18\x05 \x01(\x0c\x12\x41\n\npublishers\x18\x06 \x03(\x0b\x32-.halfsight.wire.v1.SplitModel.PublishersEntry\x1a\x31\n\x0fPublishersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\"\xdf\x01\n\rSplitSettings\x12\x17\n\ndimensions\x18\x01 \x01(\rH\x00\x88\x01\x01\x12\x11\n\x04rate\x18\x02 \x01(\x01H\x01\x88\x01\x01\x12\x1b\n\x0eregularisation\x18\x03 \x01(\x01H\x02\x88\x01\x01\x12\x13\n\x06\x65pochs\x18\x04 \x01(\rH\x03\x88\x01\x01\x12\x12\n\x05\x61lpha\x18\x05 \x01(\x01H\x04\x88\x01\x01\x12\x12\n\x05\x62\x61tch\x18\x06 \x01(\rH\x05\x88\x01\x01\x42\r\n\x0b_dimensionsB\x07\n\x05_rateB\x11\n\x0f_regularisationB\t\n\x07_epochsB\x08\n\x06_alphaB\x08\n\x06_batch\"n\n\rSplitProgress\x12\r\n\x05stage\x18\x01 \x01(\t\x12\x0c\n\x04\x64one\x18\x02 \x01(\x04\x12\r\n\x05total\x18\x03 \x01(\x04\x12\r\n\x05model\x18\x04 \x01(\x0c\x12\x14\n\x0c\x63ontributors\x18\x05 \x01(\r\x12\x0c\n\x04loss\x18\x06 \x01(\x01\"^\n\x08SplitRun\x12\r\n\x05model\x18\x01 \x01(\x0c\x12\x0f\n\x07serving\x18\x02 \x01(\x0c\x12\x32\n\x08settings\x18\x03 \x01(\x0b\x32 .halfsight.wire.v1.SplitSettings\"*\n\nSplitLists\x12\r\n\x05model\x18\x01 \x01(\x0c\x12\r\n\x05lists\x18\x02 \x03(\x0c\"\x1d\n\nSplitMeans\x12\x0f\n\x07vectors\x18\x01 \x03(\x0c\x32\xfa\x04\n\x0cSplitService\x12K\n\x08GetOffer\x12 .halfsight.wire.v1.SignedRequest\x1a\x1d.halfsight.wire.v1.SplitOffer\x12Q\n\x0bGetWordList\x12 .halfsight.wire.v1.SignedRequest\x1a .halfsight.wire.v1.SplitWordList\x12H\n\x0bSetWordList\x12 .halfsight.wire.v1.SignedRequest\x1a\x17.halfsight.wire.v1.Done\x12P\n\nIndexWords\x12 .halfsight.wire.v1.SignedRequest\x1a .halfsight.wire.v1.SplitElements\x12\x43\n\x06Submit\x12 .halfsight.wire.v1.SignedRequest\x1a\x17.halfsight.wire.v1.Done\x12P\n\x08Withdraw\x12 .halfsight.wire.v1.SignedRequest\x1a\".halfsight.wire.v1.SplitWithdrawal\x12H\n\x05\x46\x65tch\x12 .halfsight.wire.v1.SignedRequest\x1a\x1d.halfsight.wire.v1.SplitModel\x12M\n\x05Train\x12 .halfsight.wire.v1.SignedRequest\x1a .halfsight.wire.v1.SplitProgress0\x01\x32\\\n\x10SplitBackService\x12H\n\x08GetMeans\x12\x1d.halfsight.wire.v1.SplitLists\x1a\x1d.halfsight.wire.v1.SplitMeansb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,29 +35,31 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_SPLITMODEL_PUBLISHERSENTRY']._loaded_options = None
   _globals['_SPLITMODEL_PUBLISHERSENTRY']._serialized_options = b'8\001'
   _globals['_SPLITOFFER']._serialized_start=85
-  _globals['_SPLITOFFER']._serialized_end=247
-  _globals['_SPLITWORDLIST']._serialized_start=249
-  _globals['_SPLITWORDLIST']._serialized_end=308
-  _globals['_SPLITELEMENTS']._serialized_start=310
-  _globals['_SPLITELEMENTS']._serialized_end=343
-  _globals['_SPLITSAMPLES']._serialized_start=345
-  _globals['_SPLITSAMPLES']._serialized_end=423
-  _globals['_SPLITMODEL']._serialized_start=426
-  _globals['_SPLITMODEL']._serialized_end=644
-  _globals['_SPLITMODEL_PUBLISHERSENTRY']._serialized_start=595
-  _globals['_SPLITMODEL_PUBLISHERSENTRY']._serialized_end=644
-  _globals['_SPLITSETTINGS']._serialized_start=647
-  _globals['_SPLITSETTINGS']._serialized_end=870
-  _globals['_SPLITPROGRESS']._serialized_start=872
-  _globals['_SPLITPROGRESS']._serialized_end=982
-  _globals['_SPLITRUN']._serialized_start=984
-  _globals['_SPLITRUN']._serialized_end=1078
-  _globals['_SPLITLISTS']._serialized_start=1080
-  _globals['_SPLITLISTS']._serialized_end=1122
-  _globals['_SPLITMEANS']._serialized_start=1124
-  _globals['_SPLITMEANS']._serialized_end=1153
-  _globals['_SPLITSERVICE']._serialized_start=1156
-  _globals['_SPLITSERVICE']._serialized_end=1779
-  _globals['_SPLITBACKSERVICE']._serialized_start=1781
-  _globals['_SPLITBACKSERVICE']._serialized_end=1873
+  _globals['_SPLITOFFER']._serialized_end=269
+  _globals['_SPLITWITHDRAWAL']._serialized_start=271
+  _globals['_SPLITWITHDRAWAL']._serialized_end=305
+  _globals['_SPLITWORDLIST']._serialized_start=307
+  _globals['_SPLITWORDLIST']._serialized_end=366
+  _globals['_SPLITELEMENTS']._serialized_start=368
+  _globals['_SPLITELEMENTS']._serialized_end=401
+  _globals['_SPLITSAMPLES']._serialized_start=403
+  _globals['_SPLITSAMPLES']._serialized_end=481
+  _globals['_SPLITMODEL']._serialized_start=484
+  _globals['_SPLITMODEL']._serialized_end=702
+  _globals['_SPLITMODEL_PUBLISHERSENTRY']._serialized_start=653
+  _globals['_SPLITMODEL_PUBLISHERSENTRY']._serialized_end=702
+  _globals['_SPLITSETTINGS']._serialized_start=705
+  _globals['_SPLITSETTINGS']._serialized_end=928
+  _globals['_SPLITPROGRESS']._serialized_start=930
+  _globals['_SPLITPROGRESS']._serialized_end=1040
+  _globals['_SPLITRUN']._serialized_start=1042
+  _globals['_SPLITRUN']._serialized_end=1136
+  _globals['_SPLITLISTS']._serialized_start=1138
+  _globals['_SPLITLISTS']._serialized_end=1180
+  _globals['_SPLITMEANS']._serialized_start=1182
+  _globals['_SPLITMEANS']._serialized_end=1211
+  _globals['_SPLITSERVICE']._serialized_start=1214
+  _globals['_SPLITSERVICE']._serialized_end=1848
+  _globals['_SPLITBACKSERVICE']._serialized_start=1850
+  _globals['_SPLITBACKSERVICE']._serialized_end=1942
 # @@protoc_insertion_point(module_scope)

@@ -30,6 +30,7 @@ class SplitOffer(_message.Message):
     CONTRIBUTORS_FIELD_NUMBER: _builtins.int
     TRAINING_FIELD_NUMBER: _builtins.int
     LAST_RUN_FIELD_NUMBER: _builtins.int
+    SUBMITTED_NS_FIELD_NUMBER: _builtins.int
     indexer: _builtins.bytes
     """Names the SP's indexing key. Cached indexes are good for as long as it stays."""
     word_list: _builtins.bytes
@@ -46,6 +47,8 @@ class SplitOffer(_message.Message):
     """The stage of the run in progress, or empty."""
     last_run: _builtins.str
     """How the last run since the SP started ended, or empty."""
+    submitted_ns: _builtins.int
+    """When the account's samples came, in Unix nanoseconds by the SP's clock; 0 if it has none."""
     def __init__(
         self,
         *,
@@ -57,14 +60,35 @@ class SplitOffer(_message.Message):
         contributors: _builtins.int = ...,
         training: _builtins.str = ...,
         last_run: _builtins.str = ...,
+        submitted_ns: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["contributors", b"contributors", "following_version", b"following_version", "form", b"form", "indexer", b"indexer", "last_run", b"last_run", "model", b"model", "training", b"training", "word_list", b"word_list"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["contributors", b"contributors", "following_version", b"following_version", "form", b"form", "indexer", b"indexer", "last_run", b"last_run", "model", b"model", "submitted_ns", b"submitted_ns", "training", b"training", "word_list", b"word_list"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___SplitOffer: _TypeAlias = SplitOffer  # noqa: Y015
+
+@_typing.final
+class SplitWithdrawal(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TIME_NS_FIELD_NUMBER: _builtins.int
+    time_ns: _builtins.int
+    """By the SP's clock. Older samples can only have come back from a backup."""
+    def __init__(
+        self,
+        *,
+        time_ns: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["time_ns", b"time_ns"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SplitWithdrawal: _TypeAlias = SplitWithdrawal  # noqa: Y015
 
 @_typing.final
 class SplitWordList(_message.Message):

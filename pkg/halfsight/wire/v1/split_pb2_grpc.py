@@ -65,7 +65,7 @@ class SplitServiceStub:
         self.Withdraw = channel.unary_unary(
                 '/halfsight.wire.v1.SplitService/Withdraw',
                 request_serializer=halfsight_dot_wire_dot_v1_dot_access__pb2.SignedRequest.SerializeToString,
-                response_deserializer=halfsight_dot_wire_dot_v1_dot_access__pb2.Done.FromString,
+                response_deserializer=halfsight_dot_wire_dot_v1_dot_split__pb2.SplitWithdrawal.FromString,
                 _registered_method=True)
         self.Fetch = channel.unary_unary(
                 '/halfsight.wire.v1.SplitService/Fetch',
@@ -171,7 +171,7 @@ def add_SplitServiceServicer_to_server(servicer, server):
             'Withdraw': grpc.unary_unary_rpc_method_handler(
                     servicer.Withdraw,
                     request_deserializer=halfsight_dot_wire_dot_v1_dot_access__pb2.SignedRequest.FromString,
-                    response_serializer=halfsight_dot_wire_dot_v1_dot_access__pb2.Done.SerializeToString,
+                    response_serializer=halfsight_dot_wire_dot_v1_dot_split__pb2.SplitWithdrawal.SerializeToString,
             ),
             'Fetch': grpc.unary_unary_rpc_method_handler(
                     servicer.Fetch,
@@ -347,7 +347,7 @@ class SplitService:
             target,
             '/halfsight.wire.v1.SplitService/Withdraw',
             halfsight_dot_wire_dot_v1_dot_access__pb2.SignedRequest.SerializeToString,
-            halfsight_dot_wire_dot_v1_dot_access__pb2.Done.FromString,
+            halfsight_dot_wire_dot_v1_dot_split__pb2.SplitWithdrawal.FromString,
             options,
             channel_credentials,
             insecure,

@@ -46,7 +46,7 @@ class SplitServiceStub:
     """"split.index", SplitElements: raise blinded words to the SP's key."""
     Submit: _grpc.UnaryUnaryMultiCallable[_access_pb2.SignedRequest, _access_pb2.Done]
     """"split.submit", SplitSamples: replace this account's samples."""
-    Withdraw: _grpc.UnaryUnaryMultiCallable[_access_pb2.SignedRequest, _access_pb2.Done]
+    Withdraw: _grpc.UnaryUnaryMultiCallable[_access_pb2.SignedRequest, _split_pb2.SplitWithdrawal]
     """"split.withdraw": remove its samples, and its vector as a reader."""
     Fetch: _grpc.UnaryUnaryMultiCallable[_access_pb2.SignedRequest, _split_pb2.SplitModel]
     """"split.fetch": its part of the model in service."""
@@ -70,7 +70,7 @@ class SplitServiceAsyncStub(SplitServiceStub):
     """"split.index", SplitElements: raise blinded words to the SP's key."""
     Submit: _aio.UnaryUnaryMultiCallable[_access_pb2.SignedRequest, _access_pb2.Done]  # type: ignore[assignment]
     """"split.submit", SplitSamples: replace this account's samples."""
-    Withdraw: _aio.UnaryUnaryMultiCallable[_access_pb2.SignedRequest, _access_pb2.Done]  # type: ignore[assignment]
+    Withdraw: _aio.UnaryUnaryMultiCallable[_access_pb2.SignedRequest, _split_pb2.SplitWithdrawal]  # type: ignore[assignment]
     """"split.withdraw": remove its samples, and its vector as a reader."""
     Fetch: _aio.UnaryUnaryMultiCallable[_access_pb2.SignedRequest, _split_pb2.SplitModel]  # type: ignore[assignment]
     """"split.fetch": its part of the model in service."""
@@ -127,7 +127,7 @@ class SplitServiceServicer(metaclass=_abc_1.ABCMeta):
         self,
         request: _access_pb2.SignedRequest,
         context: _ServicerContext,
-    ) -> _typing.Union[_access_pb2.Done, _abc.Awaitable[_access_pb2.Done]]:
+    ) -> _typing.Union[_split_pb2.SplitWithdrawal, _abc.Awaitable[_split_pb2.SplitWithdrawal]]:
         """"split.withdraw": remove its samples, and its vector as a reader."""
 
     @_abc_1.abstractmethod

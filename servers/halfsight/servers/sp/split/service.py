@@ -94,10 +94,10 @@ class SplitServicer:
         await self._front.once(call, write, scrub=True)
         return Done()
 
-    async def Withdraw(self, request: SignedRequest, context: object) -> Done:
+    async def Withdraw(self, request: SignedRequest, context: object) -> pb.SplitWithdrawal:
         call = await self._front.authenticate(request, "split.withdraw")
-        await self._front.once(call, partial(store.withdraw, account=call.account.id), scrub=True)
-        return Done()
+        write = partial(store.withdraw, account=call.account.id)
+        return pb.SplitWithdrawal.FromString(await self._front.once(call, write, scrub=True))
 
     async def Fetch(self, request: SignedRequest, context: object) -> pb.SplitModel:
         call = await self._front.authenticate(request, "split.fetch")

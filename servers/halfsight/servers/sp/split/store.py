@@ -1,6 +1,7 @@
 """Reads and writes of the SP's `split` tables. Each runs inside the caller's transaction."""
 
 import secrets
+import time
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -46,12 +47,15 @@ def set_word_list(conn: sa.Connection, listed: pb.SplitWordList) -> bytes:
 
 
 def offer(conn: sa.Connection, account: bytes) -> pb.SplitOffer:
+    own = sa.select(samples.c.form, samples.c.submitted_ns).where(samples.c.account == account)
+    form, submitted_ns = conn.execute(own).first() or ("", 0)
     return pb.SplitOffer(
         indexer=_get(conn, "indexer"),
         word_list=_get(conn, "list id"),
         model=serving(conn).id,
         following_version=people.find(conn, account).following_version,
-        form=conn.scalar(sa.select(samples.c.form).where(samples.c.account == account)),
+        form=form,
+        submitted_ns=submitted_ns,
         contributors=conn.execute(sa.select(sa.func.count()).select_from(samples)).scalar_one(),
     )
 
@@ -62,7 +66,7 @@ def decode_samples(given: pb.SplitSamples) -> Samples:
 
 def submit(conn: sa.Connection, account: bytes, given: pb.SplitSamples) -> bytes:
     row = {"account": account, "form": given.form, "samples": given.SerializeToString()}
-    upsert(conn, samples, [row])
+    upsert(conn, samples, [row | {"submitted_ns": time.time_ns()}])
     _mark_change(conn)
     return b""
 
@@ -71,7 +75,7 @@ def withdraw(conn: sa.Connection, account: bytes) -> bytes:
     if conn.execute(samples.delete().where(samples.c.account == account)).rowcount:
         _mark_change(conn)
     conn.execute(vectors.update().where(vectors.c.account == account).values(reader=b""))
-    return b""
+    return pb.SplitWithdrawal(time_ns=time.time_ns()).SerializeToString()
 
 
 def erase(conn: sa.Connection, account: bytes) -> None:

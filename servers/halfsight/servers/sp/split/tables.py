@@ -21,6 +21,7 @@ samples = sa.Table(
     metadata,
     sa.Column("account", sa.LargeBinary, primary_key=True),
     sa.Column("form", sa.Text, nullable=False),
+    sa.Column("submitted_ns", sa.BigInteger, nullable=False),
     sa.Column("samples", sa.LargeBinary, nullable=False),
 )
 

@@ -12,6 +12,7 @@ def upgrade() -> None:
         "split_samples",
         sa.Column("account", sa.LargeBinary(), nullable=False),
         sa.Column("form", sa.Text(), nullable=False),
+        sa.Column("submitted_ns", sa.BigInteger(), nullable=False),
         sa.Column("samples", sa.LargeBinary(), nullable=False),
         sa.PrimaryKeyConstraint("account"),
     )
