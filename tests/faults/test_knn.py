@@ -1,9 +1,7 @@
 """Faults of the real Alice, Bob and dealer, as the public client meets them."""
 
 import asyncio
-import resource
 import shutil
-import sys
 from functools import partial
 from random import Random
 from unittest import mock
@@ -17,6 +15,7 @@ from halfsight.servers.common import backups
 from halfsight.wire.knn import ENROLL
 from halfsight.wire.profile import Role
 from halfsight.wire.v1.knn_pb2_grpc import KnnServiceStub
+from tests.support.disk import no_room
 from tests.support.knn_service import (
     answers,
     expected,
@@ -193,21 +192,15 @@ async def test_the_dealer_needs_nothing_but_its_keys(deployment, knn, tmp_path):
     await holds(knn, name, ROWS)
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="sets another process's limits")
 @pytest.mark.parametrize("role", ["alice", "bob"])
 async def test_a_store_that_cannot_grow_refuses_clearly_and_recovers(deployment, knn, role):
     name = await filled(knn, ROWS)
     messages, rows = await chunks(knn, name, 1, 3000)
     await knn.update(name, *ROWS[0], user="0")  # which empties the write-ahead log
-    limit = deployment.pid(role), resource.RLIMIT_FSIZE
-    before = resource.prlimit(*limit)
-    resource.prlimit(*limit, (100_000, before[1]))
-    try:
+    with no_room(deployment, role, 100_000):
         with pytest.raises(StorageError, match=rf"{role}\.db.*disk space"):
             await send(knn, messages)
         await holds(knn, name, ROWS)
-    finally:
-        resource.prlimit(*limit, before)
     await send(knn, messages)
     await holds(knn, name, ROWS + rows)
 

@@ -2,16 +2,11 @@
 
 import asyncio
 import os
-import shutil
-import socket
-from contextlib import closing
 from unittest import mock
 
 import pytest
-import tomlkit
 
 from halfsight.clients.admin import AdminClient
-from halfsight.deploy.supervisor import Supervisor
 from halfsight.errors import (
     AuthenticationError,
     ConflictError,
@@ -28,6 +23,7 @@ from halfsight.wire.profile import Job, Role
 from halfsight.wire.rights import Right
 from tests.support.accounts import admin_of
 from tests.support.notes import Notes, files, held, member, notes_deployment, rows
+from tests.support.replicas import replica_of, through
 
 
 @pytest.fixture(scope="module")
@@ -228,19 +224,9 @@ async def test_an_empty_store_is_refused_and_a_moved_one_serves(postgres):
 
 @pytest.mark.parametrize("pair", ["postgresql"], indirect=True)
 async def test_a_replica_finishes_the_write_of_one_that_died(pair, tmp_path):
-    folder = shutil.copytree(pair.folder("alice"), tmp_path / "alice")
-    with socket.create_server(("127.0.0.1", 0)) as spare:
-        address = f"127.0.0.1:{spare.getsockname()[1]}"
-    config = tomlkit.parse((folder / "config.toml").read_text())
-    config.update(address=address, listen=address)
-    del config["metrics_listen"]
-    (folder / "config.toml").write_text(tomlkit.dumps(config))
-    front = pair.profile.knn.front.model_copy(update={"address": address})
-    profile = pair.profile.knn.model_copy(update={"front": front})
-
-    with closing(Supervisor(mains={Role.ALICE: "tests.support.notes"})) as replica:
-        replica.adopt([Home.open(folder)])
-        replica.start()
+    mains = {Role.ALICE: "tests.support.notes"}
+    with replica_of(pair, "alice", tmp_path, mains=mains) as (replica, address):
+        profile, folder = through(pair.profile.knn, address), replica.folder("alice")
         async with member(pair) as one, Notes.connect(profile, one.account, retry_s=0) as two:
             notes = {f"replicas{n}": str(n) for n in range(10)}
             writes = zip([one, two] * 5, notes.items(), strict=True)

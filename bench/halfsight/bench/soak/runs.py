@@ -31,7 +31,7 @@ class Outcome:
     operations: dict[str, int]
     setbacks: dict[str, int]
     """Calls that had to be sent again, by cause."""
-    kills: dict[Role, int] = field(default_factory=dict)
+    kills: dict[str, int] = field(default_factory=dict)
     memory: dict[int, dict[Role, int]] = field(default_factory=dict)
     """Resident bytes, by seconds since the start."""
 
@@ -40,7 +40,7 @@ async def kill(
     deployment: Deployment, kills: int, clients: int, seed: int, progress: Progress = silent
 ) -> Outcome:
     """SIGKILL random servers while clients work over links that lose messages."""
-    random, killed = Random(seed), Counter[Role]()
+    random, killed = Random(seed), Counter[str]()
     async with World.open(deployment, clients, seed, LOSS, progress) as world:
         start = time.monotonic()
         async with world.busy(random):

@@ -48,12 +48,14 @@ async def favourite_of(account: Connection) -> str | None:
 
 
 class Panel:
-    """Just enough accounts for a release."""
+    """Just enough accounts for a release, which must be the deployment's only contributors."""
 
-    def __init__(self, admin: Connection, accounts: Sequence[Connection]) -> None:
+    def __init__(
+        self, admin: Connection, accounts: Sequence[Connection], favourite: str | None
+    ) -> None:
         self._admin = admin
         self._accounts = accounts
-        self._favourite: History[str | None] = History(None)
+        self._favourite: History[str | None] = History(favourite)
 
     async def train(self, random: Random) -> None:
         async with self._favourite.turn:

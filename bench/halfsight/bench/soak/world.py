@@ -13,7 +13,7 @@ from halfsight.bench.soak.feed import Circle
 from halfsight.bench.soak.history import require
 from halfsight.bench.soak.knn import Dataset
 from halfsight.bench.soak.links import Line, Weather
-from halfsight.bench.soak.training import Panel
+from halfsight.bench.soak.training import Panel, favourite_of
 from halfsight.clients.feed import FeedClient
 from halfsight.clients.knn import KnnClient
 from halfsight.clients.progress import Progress, silent
@@ -82,7 +82,8 @@ class World:
             line = partial(Line, deployment, weather=weather, stack=stack)
             feed = line(Job.FEED)
             panel = [await feed.join(FeedClient, f"p{tag}_{n}") for n in range(MIN_CHANGED)]
-            world = cls(weather, Panel(feed.admin(), [each.connection for each in panel]))
+            accounts = [each.connection for each in panel]
+            world = cls(weather, Panel(feed.admin(), accounts, await favourite_of(accounts[0])))
             rights = Right.BULK | Right.ASK
             keeper = await line(Job.KNN).join(KnnClient, f"k{tag}", rights | Right.ADMIN)
             for number in range(clients):
@@ -98,6 +99,8 @@ class World:
                 own = Random(random.random())
                 world.actors.append(Actor(knn, dataset, circle, world._panel, own))
             yield world
+            for contributor in panel:
+                await contributor.withdraw()
 
     async def act(self, actor: Actor) -> None:
         name = await actor.act()
