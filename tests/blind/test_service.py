@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from halfsight.clients.account import Account
+from halfsight.clients.admin import AdminClient
 from halfsight.clients.feed import blind
 from halfsight.clients.feed.recommender import Offer, Training
 from halfsight.deploy.local import local_deployment
@@ -182,25 +183,34 @@ async def test_a_ws_that_missed_the_adoption_catches_up(town, users):
     assert sql(town, "ws", "SELECT state FROM blind_models") == [(3,)]
 
 
-async def test_withdrawal_removes_the_bundle_and_own_scores_even_during_a_run(town, users):
-    early, late, deleted = await crowd(town, 3)
+async def test_own_scores_go_with_a_withdrawal_a_deletion_or_a_reset_of_keys(town, users):
+    early, late, deleted, reset = await crowd(town, 4)
     await contribute(users)
     run = await started(town, epochs=12)
     await early.withdraw()
     assert not run.done()
-    assert (await run).details["bundles"] == 23
+    assert (await run).details["bundles"] == 24
     common = await (await newcomer(town)).fetch()
     assert await early.fetch() == common != await late.fetch()
+
+    name = reset.connection.account.name
+    successor = town.channel.as_account(Account.generate(name))
+    async with AdminClient.connect(
+        town.deployment.profile, town.channel.account, job="feed"
+    ) as admin:
+        await successor.register(await admin.reset_keys(name))
+    assert await blind.fetch(successor.connection) == common
 
     own = {r: sql(town, r, "SELECT share FROM blind_shares") for r in ("sp", "ws")}
     await late.withdraw()
     await late.withdraw()
+    await successor.withdraw()
     await town.channel.as_account(deleted.connection.account).delete_account()
     assert (await late.fetch(), (await late.offer()).contributed) == (common, False)
     assert (await status(town)).bundles == 20
     for role, shares in own.items():
         gone = set(shares) - set(sql(town, role, "SELECT share FROM blind_shares"))
-        assert len(gone) == 2
+        assert len(gone) == 3
         stored = views.stored_bytes(town.deployment.folder(role))
         views.assert_absent([share[5000:5032] for (share,) in gone], [stored])
 
@@ -225,18 +235,19 @@ async def test_after_a_restore_no_half_of_one_model_meets_a_half_of_another(
 
 async def test_the_old_model_serves_until_enough_have_rebuilt_for_a_larger_table(town, users):
     admin, before = town.channel.connection, await users[0].fetch()
-    await blind.configure(admin, Training(rows=5000))
+    await blind.configure(admin, Training(rows=8192))
     offer = await users[0].offer()
-    assert (offer.form, offer.contributed) == ("5000", False)
+    assert (offer.form, offer.contributed) == ("8192", False)
     await contribute(users[:12])
     now = await status(town)
     assert (now.bundles, now.outdated, now.needed, now.model_rows) == (12, 8, 8, 4096)
     assert await users[0].fetch() == before
-    with pytest.raises(InvalidInputError, match="can only grow"):
-        await blind.configure(admin, Training(rows=4096))
+    for rows in 4096, 8193:
+        with pytest.raises(InvalidInputError, match="can only grow"):
+            await blind.configure(admin, Training(rows=rows))
     await contribute(users)
     await train(town, **QUICK)
-    assert len(users[0].prior(await users[0].fetch()).scores) == 5000
+    assert len(users[0].prior(await users[0].fetch()).scores) == 8192
 
 
 async def test_a_schedule_trains_over_slow_links():

@@ -12,10 +12,8 @@ from halfsight.feed.blind import bundle, twin
 from halfsight.feed.blind import settings as rules
 from halfsight.feed.blind.layout import MIN_ROWS, Layout
 from halfsight.feed.blind.settings import Settings
-from halfsight.feed.history import Group
 from halfsight.feed.posts import word_row
 from tests.support.blind import (
-    CHESS,
     crafted_tau,
     lead_of_jazz,
     model_quality,
@@ -84,7 +82,7 @@ def opposed():
     histories = [taste(number, 7) for number in range(20)]
     for word, count in ("fourfold", 4), ("fivefold", 5):
         for number in range(count):
-            histories[number] += [Group(post(word), (CHESS,) * 4)] * 3
+            histories[number] += [replace(histories[number][0], reposted=post(word))] * 3
     samples = [bundle.Sample.of(groups, MIN_ROWS) for groups in histories]
     settings = Settings(dimensions=8, epochs=6)
     return samples, settings, on_shares(samples, settings)
@@ -104,7 +102,7 @@ def test_rows_that_fewer_than_five_bundles_touch_are_zero(opposed):
 
 
 def test_a_crowd_that_all_agree_does_not_overshoot():
-    samples = [bundle.Sample.of(taste(number % 3), MIN_ROWS) for number in range(40)]
+    samples = [bundle.Sample.of(taste(number % 3, 6), MIN_ROWS) for number in range(48)]
     first = on_shares(samples, Settings(dimensions=4, epochs=1))
     assert_tracks(first, twin.fit(samples, Settings(dimensions=4, epochs=1), first.start))
     model = twin.train([taste(number % 3) for number in range(128)], Settings(epochs=6))
@@ -170,12 +168,43 @@ def test_bundles_built_to_wreck_training_leave_everyone_elses_map(village):
     assert model_quality(readers, attacked.priors) > expected - 0.02 > 0.55
 
 
+def small(reads, weights):
+    """A bundle of eight groups with no features, from arrays by group, post and slot."""
+    features = np.zeros((40, 14), np.uint8)
+    return bundle.Sample(Layout(MIN_ROWS, 8), reads.reshape(40, 33), weights.ravel(), features)
+
+
+def test_a_bundle_that_reads_a_rare_row_learns_nothing_from_it(opposed):
+    samples, settings, _ = opposed
+    reads, weights = np.full((8, 5, 33), -1), np.zeros((8, 5), np.uint8)
+    reads[:, 0, 0], weights[:, 0] = word_row("fourfold", MIN_ROWS), 64
+    shared = on_shares([*samples[1:], small(reads, weights)], settings)  # it is the fourth
+    assert abs(lead_of_jazz(shared.priors[-1]) - lead_of_jazz(shared.common)) < 0.2
+
+
+def test_one_bundle_cannot_steer_alpha_far(village):
+    # It trains a row as a word, and holds out a group in which that row is a winning publisher.
+    reads, weights = np.full((8, 5, 33), -1), np.zeros((8, 5), np.uint8)
+    reads[:7, 0, 0] = reads[7, 0, -1] = reads[7, 1:, :-1] = word_row("comet", MIN_ROWS)
+    weights[:7, 0] = weights[7, 1:] = 255
+    honest, start = village[1][:20], twin.new_start(21, Settings())
+    clean = twin.fit(honest, Settings(epochs=12), start[:20])
+    steered = twin.fit([*honest, small(reads, weights)], Settings(epochs=12), start)
+    assert steered.alpha - clean.alpha < 0.3
+
+
+def test_a_few_contrary_bundles_cannot_veto_users_with_one_repost():
+    honest, contrary = (bundle.Sample.of(groups, MIN_ROWS) for groups in (taste(0, 1), taste(1)))
+    contrary.weights[:] //= 4
+    assert on_shares([honest] * 20 + [contrary] * 4, Settings(dimensions=2, epochs=1)).outcome.sound
+
+
 def test_the_norm_bounds_are_what_stops_them(village, monkeypatch):
     readers, samples = village
     start = np.random.default_rng(0).normal(0, 0.03, (len(samples) + 1, 32))
 
     def quality():
-        model = twin.fit([*samples, wrecker(255, features=63)], Settings(epochs=10), start)
+        model = twin.fit([*samples, wrecker(255, contradictory=True)], Settings(epochs=10), start)
         return model_quality(readers, map(model.prior, range(len(samples))))
 
     bounded = quality()

@@ -55,8 +55,14 @@ class Model:
         self._weights = np.zeros(FEATURES, np.uint64)
         alpha = rules.START_ALPHA if settings.alpha is None else settings.alpha
         self._alpha = party.public(fixed([alpha], fx.SUM))
+        self._supported = np.zeros(rows, np.uint64)
         self._row_norms = SquareMasks((dimensions,) * rows)
         self._row_moves = ProductMasks((_TABLE_MOVE,), (("d", dimensions), ("r", rows)))
+
+    async def support(self, touches: Narrow) -> None:
+        """Let the rows that enough bundles touch move. The rest stay at zero."""
+        enough = self._party.public(rules.MIN_SUPPORT - 1) - touches
+        self._supported = await negative(self._party, enough, NARROW_BITS)
 
     async def read(self, users: slice) -> Reading:
         party = self._party
@@ -89,7 +95,7 @@ class Model:
 
         rate = fixed(settings.rate * rules.FEATURE_RATE / count, fx.SUM - fx.GAINED)
         self._weights += np.sum([part.weights for part in parts], 0) * rate
-        rate = fixed(rules.ALPHA_RATE / count, fx.SUM - fx.MEAN)
+        rate = fixed(rules.alpha_rate(count), fx.SUM - fx.MEAN)
         alpha = self._alpha + np.sum([part.alpha for part in parts], 0) * rate
         self._alpha = await clip(party, alpha, 0, fixed(rules.MAX_ALPHA, fx.SUM))
 
@@ -101,6 +107,7 @@ class Model:
     async def _table_moves(self, gradients: Narrow) -> Narrow:
         squares = await sums_of_squares(self._party, self._row_norms, gradients.T.ravel())
         rates = await self._rates(squares, fx.COEFFICIENT, fx.TABLE_SUM)
+        rates = await self._party.product(rates, self._supported, NARROW_BITS)
         products = await Products.take(self._party, self._row_moves)
         await products.open(gradients=gradients, rates=narrowed(rates))
         return await products.multiply(_TABLE_MOVE)

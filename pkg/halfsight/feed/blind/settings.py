@@ -9,7 +9,8 @@ from halfsight.errors import InvalidInputError
 MIN_CHANGED = 20
 """Bundles that must be new or changed since the last release."""
 MIN_SUPPORT = 5
-"""Bundles that must touch a row for it to be released."""
+"""Bundles that must touch a row for it to be learned. Zeroing it only at release would not do:
+a bundle that read such a row would draw its owner's vector to those of the row's few users."""
 
 STEP_USERS = 128
 """The most that a server or one worker takes in a step."""
@@ -32,8 +33,7 @@ or many users agree, a whole move would overshoot."""
 
 START_ALPHA = 0.7
 MAX_ALPHA = 2
-ALPHA_RATE = 6
-ALPHA_PULL = 0.5
+ALPHA_PULL = 0.25
 """The most that one user's held-out groups add to α's gradient."""
 WORST_SCORE = -0.5
 """The least that one user's validation score counts for. The best is 1, and a coin gets 0."""
@@ -84,6 +84,11 @@ class Settings:
         size, gain = abs(scores[-1]), scores[-1] - scores[-2]
         stalled = size > _TAKE_OFF and gain < _MIN_GAIN * size
         return stalled or len(scores) + 1 >= _MOST_TUNED_EPOCHS
+
+
+def alpha_rate(users: int) -> float:
+    """For the sum of a step's pulls on α. Where users are few, none may move it far."""
+    return 8 / max(users, 96)
 
 
 def steps(users: int, hands: int = 1) -> list[slice]:

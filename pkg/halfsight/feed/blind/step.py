@@ -67,16 +67,14 @@ class Step:
             party.stock.expect(self._norm_masks)
 
     async def judge(self, model: Reading) -> Ring:
-        """Shares of the sum of the users' votes on the model, each from -1 to 1.
-
-        A vote is a mean over pairs: 1 in the right order, -1 in the wrong one, 0 for a tie.
-        """
+        """Shares of the users with most pairs in the right order, less those with most not."""
         party, batch, margins = self._party, self._batch, (await self._forward(model)).margins
         least, most = party.public(fixed([rules.MIN_MARGIN, rules.MAX_MARGIN], fx.SCORE))
         tests = np.stack([least - margins, least + margins, most - margins])
         right, wrong, wild = await negative(party, tests)
         sums = batch.by_user((right - wrong - 2 * wild).sum((1, 2)))
-        votes: Ring = fixed([1 / (batch.groups * PASSED)], fx.MEAN) @ sums
+        better, worse = await negative(party, np.stack([-sums, sums]))
+        votes: Ring = (better - worse).sum(keepdims=True)
         return votes
 
     async def learn(self, model: Reading, *, last: bool) -> Gradient:

@@ -20,7 +20,7 @@ from halfsight.feed.blind.model import Model, Reading
 from halfsight.feed.blind.settings import Settings
 from halfsight.feed.blind.step import ROW_SCORES
 from halfsight.mpc.dealt import DealtParty
-from halfsight.mpc.narrow import NARROW_BITS, Narrow, narrowed
+from halfsight.mpc.narrow import Narrow, narrowed
 from halfsight.mpc.products import ProductMasks, Products
 from halfsight.mpc.ring import Ring
 
@@ -36,7 +36,7 @@ class Outcome:
     scores: list[float]
     """Each epoch's Brier score on held-out pairs, as a mean over users: 1 at best, 0 by chance."""
     sound: bool
-    """Whether the finished model ranks its own training pairs at least as well as chance."""
+    """Whether the finished model ranks as many users' own pairs better than chance as worse."""
 
 
 class Run:
@@ -57,9 +57,8 @@ class Run:
         self._hands = workers or OwnHand(party)
         self._steps = rules.steps(len(bundles), len(self._hands))
         self._lifted_at: dict[int, int] = {}  # by a batch's first user
-        rows = read_layout(bundles.read(0)).rows
-        self._support = np.zeros(rows, np.uint32)
-        self.model = Model(party, len(bundles), rows, settings)
+        self._rows = read_layout(bundles.read(0)).rows
+        self.model = Model(party, len(bundles), self._rows, settings)
 
     async def train(self) -> Outcome:
         """Train until validation or the settings say to stop, then judge the finished model."""
@@ -74,16 +73,13 @@ class Run:
     async def release(self) -> AsyncIterator[list[bytes]]:
         """This server's shares of the common release, then of each user's, a batch at a time."""
         party, model = self._party, await self.model.read(slice(1))
-        lacking = self._support.astype(np.uint64) - party.public(rules.MIN_SUPPORT)
-        supported = party.public(1) - await fx.negative(party, lacking, NARROW_BITS)
-        table = narrowed(await party.product(model.table.astype(np.uint64), supported, NARROW_BITS))
         weights = np.append(model.weights, narrowed(model.alpha))
 
         nobody = np.zeros_like(model.people)
         nobody[0, 0] = party.public(fx.fixed(rules.COMMON, fx.USER))
         for users in (None, *rules.steps(len(self._bundles))):
             people = nobody if users is None else await self.model.read_people(users)
-            scores = await self._scores(people, table)
+            scores = await self._scores(people, model.table)
             shares = np.hstack([scores, np.tile(weights, (len(people), 1))])
             # A user sees both shares. The coin hides what they would say to one who has the masks.
             pad = party.coin.array(shares.shape, np.uint32)
@@ -92,6 +88,7 @@ class Run:
 
     async def _prepare(self) -> None:
         """Lift each bundle's numbers to the ring, and count the bundles that touch each row."""
+        touches = np.zeros(self._rows, np.uint32)
         for users in self._steps:
             batches = self._batches(users)
             work = {hand: [await self._halves(batch)] for hand, batch in batches.items()}
@@ -99,8 +96,9 @@ class Run:
             for batch, (posts, support) in zip(batches.values(), prepared, strict=True):
                 self._lifted_at[batch.start] = len(self._lifted)
                 await asyncio.to_thread(self._lifted.append, posts)
-                self._support += support
+                touches += support
             self._report("Preparing", users.stop, len(self._bundles))
+        await self.model.support(touches)
 
     async def _epoch(self, stage: str, last: bool) -> float:
         total = np.zeros(1, np.uint64)

@@ -61,6 +61,8 @@ def fit(
     alpha = rules.START_ALPHA if settings.alpha is None else settings.alpha
     model = Model(start.copy(), np.zeros((rows, settings.dimensions)), np.zeros(FEATURES), alpha)
     model.people[:, 0] = rules.COMMON
+    touched = [np.unique(sample.reads[sample.reads != EMPTY]) for sample in samples]
+    rare = np.bincount(np.concatenate(touched), minlength=rows) < rules.MIN_SUPPORT
     last = False
     while not last:
         last = settings.is_last(model.scores)
@@ -68,9 +70,8 @@ def fit(
         for users in rules.steps(len(samples)):
             total += _step(model, samples, users, settings, last)
             after_step(model)
+            model.table[rare] = 0
         model.scores.append(total / len(samples))
-    touched = [np.unique(sample.reads[sample.reads != EMPTY]) for sample in samples]
-    model.table[np.bincount(np.concatenate(touched), minlength=rows) < rules.MIN_SUPPORT] = 0
     return model
 
 
@@ -93,8 +94,8 @@ def _step(
     model.table += _cut(by_row.T @ people) - (users.start == 0) * settings.decay * model.table
     model.weights += rules.FEATURE_RATE * gains @ by_feature / len(people)
     if settings.alpha is None and not last:
-        pull = pulls.clip(-rules.ALPHA_PULL, rules.ALPHA_PULL).mean()
-        model.alpha = float(np.clip(model.alpha + rules.ALPHA_RATE * pull, 0, rules.MAX_ALPHA))
+        pull = pulls.clip(-rules.ALPHA_PULL, rules.ALPHA_PULL).sum() * rules.alpha_rate(len(people))
+        model.alpha = float(np.clip(model.alpha + pull, 0, rules.MAX_ALPHA))
     return float(marks.sum())
 
 

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from halfsight.errors import ConflictError, InvalidInputError, NotReadyError
 from halfsight.feed.blind import bundle
-from halfsight.feed.blind.layout import MIN_ROWS, check_rows
+from halfsight.feed.blind.layout import MAX_ROWS, MIN_ROWS, check_rows
 from halfsight.feed.blind.settings import MIN_CHANGED, STEP_USERS
 from halfsight.servers.common import tables
 from halfsight.servers.common.call import Call
@@ -19,6 +19,7 @@ from halfsight.wire.v1.blind_pb2 import BlindTable
 
 BUNDLE = "bundle"
 _TABLE = "table", b"blind"
+_MARK_BYTES = 4  # of the rows, with which each record's public part starts
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,8 @@ class Writes:
         built, rows = bundle.check(call.shared, call.part, self.index).rows, table_rows(conn)
         if built != rows:
             raise ConflictError(f"the table has {rows:,} rows, not {built:,}; rebuild the bundle")
-        return [Put(BUNDLE, call.account.id, call.account.id, _mark(rows), call.shared + call.part)]
+        account, public = call.account.id, _mark(rows) + call.signer
+        return [Put(BUNDLE, account, account, public, call.shared + call.part)]
 
     def withdraw(self, conn: sa.Connection, call: Call) -> Sequence[Change]:
         return [Delete(BUNDLE, call.account.id)]
@@ -41,8 +43,13 @@ class Writes:
     def set_table(self, conn: sa.Connection, call: Call) -> Sequence[Change]:
         call.require(Right.ADMIN)
         check_rows(rows := parse(BlindTable, call.shared).rows)
-        if rows < (now := table_rows(conn)) and records.count(conn, BUNDLE):
-            raise InvalidInputError(f"a table in use can only grow, and this one has {now:,} rows")
+        now = table_rows(conn)
+        # Rebuilt bundles count as changed, so small steps would release the same data often.
+        if rows != now and rows < min(2 * now, MAX_ROWS) and records.count(conn, BUNDLE):
+            raise InvalidInputError(
+                f"a table in use can only grow, to twice its {now:,} rows or more, "
+                f"or to the limit of {MAX_ROWS:,}"
+            )
         return [Put(*_TABLE, public=_mark(rows))]
 
     def require_dealer(self) -> None:
@@ -68,8 +75,9 @@ class Standing:
     def read(cls, conn: sa.Connection, released: int) -> "Standing":
         """`released` is the version of the ledger that the last release was trained on."""
         rows, columns = table_rows(conn), tables.records.c
+        mark = sa.func.substr(columns.public, 1, _MARK_BYTES, type_=sa.LargeBinary)
         current = sa.select(sa.func.count()).where(
-            columns.kind == BUNDLE, columns.state == +State.HALVED, columns.public == _mark(rows)
+            columns.kind == BUNDLE, columns.state == +State.HALVED, mark == _mark(rows)
         )
         bundles = conn.execute(current).scalar_one()
         changed = conn.execute(current.where(columns.version > released)).scalar_one()
@@ -91,21 +99,26 @@ class Standing:
 def table_rows(conn: sa.Connection) -> int:
     """The rows that bundles are to be built for."""
     record = records.get(conn, *_TABLE)
-    return int(record.public) if record else MIN_ROWS
+    return int.from_bytes(record.public) if record else MIN_ROWS
 
 
 def has_bundle(conn: sa.Connection, account: bytes, rows: int) -> bool:
     record = records.get(conn, BUNDLE, account)
-    return record is not None and record.public == _mark(rows)
+    return record is not None and record.public.startswith(_mark(rows))
 
 
 def scan(conn: sa.Connection, rows: int) -> Iterator[Record]:
     """The bundles for this table, in the order that both servers have."""
     after = 0
     while page := records.scan(conn, BUNDLE, after=after, limit=STEP_USERS):
-        yield from (record for record in page if record.public == _mark(rows))
+        yield from (record for record in page if record.public.startswith(_mark(rows)))
         after = page[-1].place
 
 
+def uploader(bundle: Record) -> bytes:
+    """The key that signed a bundle."""
+    return bundle.public[_MARK_BYTES:]
+
+
 def _mark(rows: int) -> bytes:
-    return b"%d" % rows
+    return rows.to_bytes(_MARK_BYTES)

@@ -14,6 +14,7 @@ import sqlalchemy as sa
 from halfsight.errors import NotFoundError
 from halfsight.servers.blind.bundles import BUNDLE, Standing
 from halfsight.servers.blind.tables import models, shares
+from halfsight.servers.common.call import Call
 from halfsight.servers.common.ledger import records
 from halfsight.servers.common.ledger.records import Record
 
@@ -26,6 +27,13 @@ class _State(IntEnum):
     STORED = 2
     SERVING = 3
     LOST = 4  # the other server's shares are gone, but it still counts as the last release
+
+
+class Owner(NamedTuple):
+    """Whose scores a share is of: an account, under the key that signed its bundle."""
+
+    account: bytes = NOBODY
+    signer: bytes = b""
 
 
 class Serving(NamedTuple):
@@ -50,10 +58,15 @@ def begin(conn: sa.Connection, model: bytes, rows: int, version: int) -> None:
     conn.execute(models.insert(), row)
 
 
-def keep(conn: sa.Connection, model: bytes, by_account: Mapping[bytes, bytes]) -> None:
+def keep(conn: sa.Connection, model: bytes, by_owner: Mapping[Owner, bytes]) -> None:
     """Store shares, apart from those of accounts that withdrew during the run."""
-    wanted = {NOBODY, *records.get_many(conn, BUNDLE, list(by_account))} & by_account.keys()
-    if rows := [{"model": model, "account": key, "share": by_account[key]} for key in wanted]:
+    wanted = {NOBODY, *records.get_many(conn, BUNDLE, [owner.account for owner in by_owner])}
+    rows = [
+        {"model": model, **owner._asdict(), "share": share}
+        for owner, share in by_owner.items()
+        if owner.account in wanted
+    ]
+    if rows:
         conn.execute(shares.insert(), rows)
 
 
@@ -75,10 +88,12 @@ def lose(conn: sa.Connection, model: bytes) -> None:
         conn.execute(shares.delete().where(shares.c.model == model))
 
 
-def shares_for(conn: sa.Connection, model: bytes, account: bytes) -> dict[bytes, bytes]:
-    """The common share, and the account's own if it has one, by account."""
+def shares_for(conn: sa.Connection, model: bytes, call: Call) -> dict[bytes, bytes]:
+    """The common share, and the caller's own if it has one, by account."""
     query = sa.select(shares.c.account, shares.c.share).where(
-        shares.c.model == model, shares.c.account.in_([NOBODY, account])
+        shares.c.model == model,
+        shares.c.account.in_([NOBODY, call.account.id]),
+        shares.c.signer.in_([b"", call.signer]),
     )
     return dict(conn.execute(query).tuples().all())
 

@@ -51,10 +51,10 @@ async def take_part(
             if not outcome.sound:
                 return outcome
             await db.write(partial(models.begin, model=model, rows=rows, version=order.version))
-            owners = iter([models.NOBODY, *accounts])
+            owners = iter([models.Owner(), *accounts])
             async for shares in run.release():
-                by_account = {next(owners): share for share in shares}
-                await db.write(partial(models.keep, model=model, by_account=by_account))
+                by_owner = {next(owners): share for share in shares}
+                await db.write(partial(models.keep, model=model, by_owner=by_owner))
     except OSError as error:
         raise StorageError(f"training has no room for its work files: {error.strerror}") from None
     await db.write(partial(models.finish, model=model))
@@ -69,11 +69,11 @@ async def _snapshot(
     version: int,
     halves: Spool,
     pinned: Callable[[], Awaitable[None]] | None,
-) -> tuple[int, list[bytes]]:
+) -> tuple[int, list[models.Owner]]:
     """Copy the bundles aside, so that uploads may go on. Returns the rows, and the accounts."""
     loop, begun = asyncio.get_running_loop(), asyncio.Event()
 
-    def copy(conn: sa.Connection) -> tuple[int, list[bytes]]:
+    def copy(conn: sa.Connection) -> tuple[int, list[models.Owner]]:
         if records.version(conn) != version:
             raise UnavailableError("the two servers' stores are not yet in step; try again")
         standing = models.standing(conn)
@@ -81,7 +81,7 @@ async def _snapshot(
         loop.call_soon_threadsafe(begun.set)
         accounts = []
         for record in bundles.scan(conn, standing.rows):
-            accounts.append(record.key)
+            accounts.append(models.Owner(record.key, bundles.uploader(record)))
             halves.append(record.half)
         return standing.rows, accounts
 

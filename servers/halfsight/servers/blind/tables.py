@@ -23,6 +23,8 @@ shares = sa.Table(
     metadata,
     sa.Column("model", sa.LargeBinary, primary_key=True),
     sa.Column("account", sa.LargeBinary, primary_key=True, index=True),
+    # The key that signed the bundle. An admin can reset an account's keys and take it over.
+    sa.Column("signer", sa.LargeBinary, nullable=False),
     sa.Column("share", sa.LargeBinary, nullable=False),
 )
 

@@ -98,7 +98,7 @@ class BlindServicer:
 
         def look_up(conn: sa.Connection) -> tuple[bytes, dict[bytes, bytes]]:
             model = models.serving(conn).id
-            return model, models.shares_for(conn, model, account)
+            return model, models.shares_for(conn, model, call)
 
         while True:  # again if the model left service between our reading and the WS's
             model, shares = await self._db.read(look_up)

@@ -55,16 +55,15 @@ class BlindBackServicer:
         self, request: pb.BlindShareRequest, context: object
     ) -> pb.BlindSealedShare:
         call = await self._back.authenticate(request.envelope, "blind.fetch")
-        account = call.account.id if request.personal else models.NOBODY
 
         def look_up(conn: sa.Connection) -> dict[bytes, bytes]:
             in_service = models.serving(conn).id == request.model
-            return models.shares_for(conn, request.model, account) if in_service else {}
+            return models.shares_for(conn, request.model, call) if in_service else {}
 
         while not (shares := await self._back.db.read(look_up)):
             await self._adopt(request.model)
-        personal = request.personal and account in shares
-        share = shares[account if personal else models.NOBODY]
+        personal = request.personal and call.account.id in shares
+        share = shares[call.account.id if personal else models.NOBODY]
         return pb.BlindSealedShare(sealed=call.seal(share), personal=personal)
 
     async def _adopt(self, model: bytes) -> None:

@@ -20,6 +20,7 @@ def upgrade() -> None:
         "blind_shares",
         sa.Column("model", sa.LargeBinary(), nullable=False),
         sa.Column("account", sa.LargeBinary(), nullable=False),
+        sa.Column("signer", sa.LargeBinary(), nullable=False),
         sa.Column("share", sa.LargeBinary(), nullable=False),
         sa.PrimaryKeyConstraint("model", "account"),
     )
