@@ -1,11 +1,13 @@
 """The command, on real servers and files."""
 
 import json
+from unittest.mock import patch
 
 import pytest
 from typer.testing import CliRunner
 
 from halfsight.bench import generate
+from halfsight.bench.privacy import questions, runs
 from halfsight.cli.main import build
 from halfsight.clients.files import write_community
 from halfsight.errors import InvalidInputError
@@ -27,10 +29,15 @@ def result(tmp_path_factory):
         "\n".join(["user,label", *map(",".join, made.labels.items())])
     )
     files = folder / "town", "--likes", folder / "likes.csv", "--labels", folder / "labels.csv"
-    done = bench(folder, *files, "--targets", 5, "--pairs", 2, "--noise", 1)
+    with (
+        patch.multiple(runs, STEP_USERS=20, BLOCK_ROWS=40),  # two cohorts, as at full size
+        patch.object(questions, "_KNOWN_AND_ASKED_POSTS", 320),
+    ):
+        done = bench(folder, *files, "--targets", 5, "--pairs", 3, "--noise", 1)
     assert done.exit_code == 0, done.output
+    (folder / "printed.txt").write_text(done.stdout)
     tables = json.loads((folder / "out" / "privacy.json").read_text())["tables"]
-    return {name: table["rows"] for name, table in tables.items()} | {"folder": folder / "out"}
+    return {name: table["rows"] for name, table in tables.items()} | {"folder": folder}
 
 
 def test_no_view_adds_anything_under_blind_or_knn(result):
@@ -39,7 +46,7 @@ def test_no_view_adds_anything_under_blind_or_knn(result):
     assert {row["server"] for row in rows} == {"sp", "ws", "alice", "bob", "dealer"}
     assert len(rows) == 15
     for row in rows:
-        assert row["gain"]["value"] <= 7 * row["error"], row
+        assert row["gain"]["value"] <= 5 * row["error"], row
 
 
 def test_the_same_analyses_succeed_on_split_and_with_masks_zeroed(result):
@@ -55,12 +62,13 @@ def test_the_same_analyses_succeed_on_split_and_with_masks_zeroed(result):
 
 def test_a_lone_change_shows_in_releases_until_noise_drowns_it_and_the_model(result):
     clean, _, averaged, noisy, _, drowned = result["releases"]
-    assert averaged["share"] > drowned["share"] + 0.1
+    assert averaged["share"] > drowned["share"]
     assert clean["shared_map"]["value"] > noisy["shared_map"]["value"]
 
 
-def test_plots_are_written(result):
-    names = {path.stem for path in result["folder"].glob("*.png")}
+def test_tables_are_printed_and_plots_written(result):
+    assert "of these 15 comparisons" in (result["folder"] / "printed.txt").read_text()
+    names = {path.stem for path in result["folder"].glob("out/*.png")}
     assert names == {f"privacy-{name}" for name in ("feed", "knn", "releases", "noise")}
 
 

@@ -23,6 +23,7 @@ MIN_PEOPLE = 40
 TOPICS = 8
 
 _OTHER_POSTS = 2  # a contributor, beside those that were reposted
+_MAX_REFERENCE = 20_000
 _MAX_COLUMNS = 600
 
 Words = tuple[str, ...]
@@ -54,9 +55,10 @@ class Town:
         others = [post for post in early if post not in ids]
         ids.update(random.sample(others, min(_OTHER_POSTS * len(chosen), len(others) // 2)))
         posts = [post for post in whole.posts if post.id in ids]
+        rest = [post.text for post in whole.posts if post.id not in ids]
         return cls(
             Community(posts, follows, sorted(reposts, key=lambda row: row.time), []),
-            [words_of(post.text) for post in whole.posts if post.id not in ids],
+            list(map(words_of, random.sample(rest, min(_MAX_REFERENCE, len(rest))))),
         )
 
 

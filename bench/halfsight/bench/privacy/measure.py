@@ -15,7 +15,7 @@ from halfsight.bench.privacy.questions import Answer, Question
 from halfsight.bench.privacy.releases import NOISES, Outcome, Scenario, Trials
 from halfsight.bench.privacy.scoring import CONFIDENCE, DECOYS
 from halfsight.bench.replay import replay
-from halfsight.bench.report import Column, Dot, Dots, Kind, Report, Table, percent, score
+from halfsight.bench.report import Column, Dot, Dots, Report, Table, percent, score
 from halfsight.clients.files.community import Community
 from halfsight.clients.progress import Progress
 from halfsight.wire.profile import FeedProtocol, Role
@@ -91,11 +91,7 @@ async def measure(
 
 
 def _points(value: float) -> str:
-    return f"{100 * value:+.1f}"
-
-
-def _kind(run: Run) -> Kind:
-    return Kind.OURS if run in _PRIVATE else Kind.BASELINE
+    return f"{100 * value:+z.1f}"
 
 
 def _views(findings: Sequence[Finding]) -> tuple[list[Table], list[Dots]]:
@@ -147,7 +143,7 @@ def _views(findings: Sequence[Finding]) -> tuple[list[Table], list[Dots]]:
     def chart(name: str, title: str, asked: Iterable[Question]) -> Iterator[Dots]:
         panels = {
             str(question): [
-                Dot(f"{run}: {server}", gain.interval(comparisons), _kind(run))
+                Dot(f"{run}: {server}", gain.interval(comparisons))
                 for run, (about, server, gain) in findings
                 if about is question and (server is not Role.DEALER or run in _PRIVATE)
             ]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, replace
+from random import Random
 from typing import Any
 
 from halfsight.bench.knn_evaluate import Task, enrolled
@@ -67,6 +68,7 @@ async def feed(town: Town, protocol: FeedProtocol, masked: bool, progress: Progr
             await replay.clients[user].sync()
             groups[user] = (await replay.clients[user].scorer()).history.groups
         users = sorted(user for user in groups if groups[user])
+        Random(0).shuffle(users)  # Servers see the order, so it must say nothing about taste.
         require_people(len(users), "accounts with posts both reposted and passed over")
         parts = cohorts(len(users), STEP_USERS if blind else len(users))
         users = users[: parts[-1].stop]
