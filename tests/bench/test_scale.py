@@ -14,7 +14,7 @@ def test_only_the_chosen_cases_run_and_at_both_sizes(bench):
         assert row["growth"] == row["tenfold_s"]["value"] / row["usual_s"]["value"]
 
 
-@pytest.mark.parametrize("case", ["help", "enrol", "timeline"])
+@pytest.mark.parametrize("case", ["help", "enrol", "timeline", "train"])
 async def test_a_scene_times_each_of_its_cases(case):
     (scene,) = (scene for scene in SCENES if case in scene.cases)
     await scene.play(scene.least, clock := Clock(scene.cases))
