@@ -77,7 +77,7 @@ async def test_a_removed_follower_cannot_decrypt_later_posts_even_with_the_sps_h
     later = await ana.post("later")
     assert (await texts(bo), await texts(cy)) == ([], ["later", "earlier"])
 
-    town.sql("INSERT INTO follows VALUES (?, ?, ?, ?)", *edge)
+    town.sql("INSERT INTO follows VALUES (?, ?, ?, ?, ?)", *edge)
     (row,) = town.sql("SELECT epoch, time_ms, sealed FROM posts WHERE id = ?", bytes.fromhex(later))
     for epoch in key[2], row[0]:
         town.sql("INSERT INTO wrapped_keys VALUES (?, ?, ?, ?)", *key[:2], epoch, key[3])
@@ -183,6 +183,7 @@ async def test_keys_that_an_admin_reset_are_trusted_only_once_verified(town):
         await bo.verify(name(ana), ana.account.fingerprint)
     assert (await bo.verify(name(ana), found.account.fingerprint.upper())).verified
     assert [post.text for post in (await bo.ranked()).posts] == ["on my new phone"]
+    await found.follow(name(bo))
     await bo.approve(name(ana))
     await bo.post("welcome back")
     assert await texts(found) == ["welcome back"]
@@ -287,10 +288,14 @@ async def test_after_a_restore_the_devices_remove_again_and_miss_nothing(town, t
     await follows(bo, ana)
     await follows(cy, ana, bo)
     regretted, kept = await ana.post_many(["regretted", "kept"])
+    tablet = town.channel.as_account(ana.account)
+    early, third, fourth, fifth = await ana.post_many(["early", "third", "fourth", "fifth"])
+    await ana.delete_post(early)
     await bo.sync()
     await bo.repost(kept)
     town.sql("VACUUM INTO ?", str(tmp_path / "backup"))
     await ana.delete_post(regretted)
+    await tablet.delete_post(third)
     await bo.undo_repost(kept)
     await ana.post_many(["lost"] * 5)
     await cy.ranked()
@@ -303,8 +308,41 @@ async def test_after_a_restore_the_devices_remove_again_and_miss_nothing(town, t
         backup.backup(store)
     await asyncio.to_thread(town.deployment.start, "sp")
     await ana.post("after the restore")
-    await ana.sync()
+    # New removals, from this device or another, must not hide the forgotten ones.
+    await town.channel.as_account(ana.account).delete_post(fourth)
+    await ana.delete_post(fifth)
+    await tablet.sync()
     await bo.sync()
     assert await texts(cy) == ["after the restore", "kept"]
     await ana.post("later still")
     assert len((await cy.ranked()).posts) == 2
+
+
+@pytest.mark.parametrize("disguise", ["{} ", "{}\u200b", "\u0430{}"])
+async def test_the_sp_cannot_slip_in_a_look_alike_author(town, disguise):
+    ana, bo, puppet = await town.people("ana", "bo", "puppet")
+    await follows(bo, ana)
+    await ana.post("genuine")
+    await puppet.post("enters the network")
+    puppet.account.name = disguise.format(name(ana))
+    town.sql("UPDATE people SET name = ? WHERE name = ?", name(puppet), f"puppet_{town.suffix}")
+    copy = f"SELECT follower, {NUMBER}, NULL, NULL, mark FROM follows WHERE follower = {NUMBER}"
+    town.sql(f"INSERT INTO follows {copy}", name(puppet), name(bo))
+    await puppet.approve(name(bo))
+    forged = await puppet.post("forged")
+
+    page = await bo.timeline()
+    assert [post.text for post in page.posts] == ["genuine"]
+    assert page.refused[0].id == forged and "never asked to follow" in page.refused[0].reason
+    assert [contact.name for contact in await bo.following()] == [name(ana)]
+
+
+async def test_only_the_users_own_contacts_are_reported_as_mentions(town):
+    ana, followed, approved, planted = await town.people("ana", "followed", "approved", "planted")
+    await ana.follow(name(followed))
+    await follows(approved, ana)
+    await planted.follow(name(ana))
+    await ana.requests()
+    await ana.post(" ".join(f"@{name(feed)}" for feed in (followed, approved, planted)))
+    told = "SELECT name FROM mentions JOIN people ON target = number WHERE author = "
+    assert sorted(town.sql(told + NUMBER, name(ana))) == [(name(approved),), (name(followed),)]

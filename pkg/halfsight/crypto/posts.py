@@ -88,6 +88,13 @@ def voucher(author: SecretKeys, key: bytes, name: str, follower: PublicKeys) -> 
     return hmac.digest(secret, message, "sha256")[:VOUCHER_BYTES]
 
 
+def follow_mark(follower: SecretKeys, deployment: str, followee: str) -> bytes:
+    """The follower's reminder that it asked for this name, so the SP cannot invent a followee."""
+    secret = follower.derive(b"halfsight follow mark")
+    message = digest(deployment.encode(), followee.encode())
+    return hmac.digest(secret, message, "sha256")[:VOUCHER_BYTES]
+
+
 def pad(text: str) -> bytes:
     """The plaintext of a post. Refuses a text that cannot be published."""
     if not text.strip():

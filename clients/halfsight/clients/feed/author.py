@@ -44,6 +44,7 @@ class Author:
             grants = [self._grant(key, epoch, name, self._pins.keys(name)) for name in names]
             approval = pb.Approval(epoch=epoch, grants=grants)
             await self._network.call(self._network.stub.Approve, "approve", approval)
+            self._pins.note_approved(names)
             self._device.raise_to("epoch", epoch)
 
         await _until_settled(attempt)

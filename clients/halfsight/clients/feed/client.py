@@ -43,7 +43,7 @@ class FeedClient(Client):
         self._device = Device(state, f"{self.account.name} in {self.profile.deployment}")
         self._network = Network(connection)
         self._stub = self._network.stub
-        self._pins = Pins(self._device)
+        self._pins = Pins(self._device, self.account.keys, self.profile.deployment)
         self._inbox = Inbox(self._device, self._pins, self.account.keys)
         self._author = Author(self._network, self._device, self._pins)
         self._removals = Removals(self._network, self._device)
@@ -63,9 +63,10 @@ class FeedClient(Client):
         """Ask to follow these accounts, and pin their keys."""
         ties: list[pb.Tie] = []
         for batch in in_batches(spelled(names)):
-            await self._network.call(self._stub.Follow, "follow", pb.Names(names=batch))
+            asked = pb.Ties(ties=[pb.Tie(name=name, mark=self._pins.mark(name)) for name in batch])
+            await self._network.call(self._stub.Follow, "follow", asked)
             ties += await self._network.following(batch)
-        return self._pins.contacts(ties)
+        return self._pins.followees(ties)
 
     async def unfollow(self, *names: str) -> None:
         """Stop following, or take back a request."""
@@ -73,7 +74,7 @@ class FeedClient(Client):
             await self._network.call(self._stub.Unfollow, "unfollow", pb.Names(names=batch))
 
     async def following(self) -> list[Contact]:
-        return self._pins.contacts(await self._network.following())
+        return self._pins.followees(await self._network.following())
 
     async def followers(self) -> list[Contact]:
         return self._pins.contacts((await self._network.audience(followers=True)).ties)

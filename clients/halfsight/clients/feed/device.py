@@ -18,7 +18,10 @@ FILE_NAME = "feed.db"
 _VERSION = 1
 _TABLES = """
 CREATE TABLE notes (key TEXT PRIMARY KEY, value BLOB NOT NULL);
-CREATE TABLE pins (name TEXT PRIMARY KEY, keys BLOB NOT NULL, verified INTEGER, offered BLOB);
+CREATE TABLE pins (
+    name TEXT PRIMARY KEY, keys BLOB NOT NULL, offered BLOB,
+    verified INTEGER DEFAULT 0, followed INTEGER DEFAULT 0, approved INTEGER DEFAULT 0
+);
 CREATE INDEX pins_by_any_case ON pins (name COLLATE NOCASE);
 CREATE TABLE wrapped_keys (author TEXT, epoch INTEGER, wrapped BLOB, PRIMARY KEY (author, epoch));
 CREATE TABLE received (

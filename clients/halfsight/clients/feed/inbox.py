@@ -109,7 +109,7 @@ class Inbox:
         )
 
     def _keys_of(self, author: str, epoch: int) -> tuple[PublicKeys, bytes]:
-        pinned = self._pins.keys(author)
+        pinned = self._pins.author_keys(author)
         with self._device.read() as db:
             query = "SELECT wrapped FROM wrapped_keys WHERE author = ? AND epoch = ?"
             if not (row := db.execute(query, (author, epoch)).fetchone()):
@@ -121,7 +121,7 @@ class Inbox:
         if not delivery.reposter:
             return None
         try:
-            keys = self._pins.keys(delivery.reposter)
+            keys = self._pins.author_keys(delivery.reposter)
             verify_repost(keys, delivery.author, delivery.id, delivery.repost_signature)
         except IntegrityError:
             return None

@@ -33,8 +33,12 @@ class Network:
         query = pb.AudienceQuery(followers=followers, requests=requests)
         return await self.call(self.stub.GetAudience, "audience", query)
 
-    async def newest(self, limit: int, *, after: int = 0, before: int = 0) -> pb.TimelinePage:
-        query = pb.TimelineQuery(after=after, before=before, newest_first=True, limit=limit)
+    async def newest(
+        self, limit: int, after: int = 0, before: int = 0, last_removal: int = 0
+    ) -> pb.TimelinePage:
+        query = pb.TimelineQuery(
+            after=after, before=before, newest_first=True, limit=limit, last_removal=last_removal
+        )
         return await self.call(self.stub.ReadTimeline, "timeline", query)
 
     async def watch(self, limit: int, after: int) -> AsyncGenerator[pb.TimelinePage, None]:

@@ -2,34 +2,65 @@
 
 import json
 from collections.abc import Iterable, Sequence
+from functools import partial
+from hmac import compare_digest
 
 from halfsight.clients.feed.device import Device
 from halfsight.clients.feed.values import Contact
-from halfsight.crypto.keys import PublicKeys
-from halfsight.errors import IntegrityError
+from halfsight.crypto.keys import PublicKeys, SecretKeys
+from halfsight.crypto.posts import follow_mark
+from halfsight.errors import IntegrityError, InvalidInputError
+from halfsight.wire.names import account_name
 from halfsight.wire.v1.network_pb2 import Tie
 
 
 class Pins:
-    def __init__(self, device: Device) -> None:
+    """The SP can name any account that it likes, so a pin alone gives no standing. That comes
+    from the user's own acts: following, approving or verifying."""
+
+    def __init__(self, device: Device, own: SecretKeys, deployment: str) -> None:
         self._device = device
+        self.mark = partial(follow_mark, own, deployment)
 
     def note(self, ties: Iterable[Tie]) -> None:
         """Pin new contacts, and remember where the SP now gives other keys for old ones."""
-        rows = [(tie.name, PublicKeys.from_bytes(tie.keys).to_bytes()) for tie in ties]
+        rows = [
+            (tie.name, PublicKeys.from_bytes(tie.keys).to_bytes(), self._followed(tie))
+            for tie in ties
+            if _well_named(tie)
+        ]
         with self._device.write() as db:
             db.executemany(
-                "INSERT INTO pins VALUES (?, ?, 0, NULL) "
-                "ON CONFLICT DO UPDATE SET offered = nullif(excluded.keys, keys) "
-                "WHERE offered IS NOT nullif(excluded.keys, keys)",
+                "INSERT INTO pins (name, keys, followed) VALUES (?, ?, ?) ON CONFLICT DO UPDATE "
+                "SET offered = nullif(excluded.keys, keys), "
+                "followed = followed OR excluded.followed "
+                "WHERE offered IS NOT nullif(excluded.keys, keys) OR excluded.followed > followed",
                 rows,
             )
+
+    def note_approved(self, names: Iterable[str]) -> None:
+        with self._device.write() as db:
+            db.executemany("UPDATE pins SET approved = 1 WHERE name = ?", zip(names))
 
     def contacts(self, ties: Sequence[Tie]) -> list[Contact]:
         """Note the ties, and describe them in order of name."""
         self.note(ties)
-        found = [self.contact(tie.name, waiting=not tie.approved) for tie in ties]
+        found = [self.contact(t.name, waiting=not t.approved) for t in ties if _well_named(t)]
         return sorted(found, key=lambda contact: contact.name.lower())
+
+    def followees(self, ties: Sequence[Tie]) -> list[Contact]:
+        """The same, without those that this account never asked to follow."""
+        return self.contacts([tie for tie in ties if self._followed(tie)])
+
+    def author_keys(self, name: str) -> PublicKeys:
+        """The keys to check a post or a repost with."""
+        with self._device.read() as db:
+            query = "SELECT 1 FROM pins WHERE name = ? AND (followed OR verified)"
+            if not db.execute(query, (name,)).fetchone():
+                raise IntegrityError(
+                    f"these keys never asked to follow {name!a}; follow it to read its posts"
+                )
+        return self.keys(name)
 
     def contact(self, name: str, *, waiting: bool = False) -> Contact:
         keys, verified, offered = self._row(name)
@@ -57,19 +88,23 @@ class Pins:
                 "typing mistakes, and if there are none, do not trust them"
             )
         with self._device.write() as db:
-            db.execute("REPLACE INTO pins VALUES (?, ?, 1, NULL)", (name, keys.to_bytes()))
+            trust = "UPDATE pins SET keys = ?, offered = NULL, verified = 1 WHERE name = ?"
+            db.execute(trust, (keys.to_bytes(), name))
 
     def known(self, names: Sequence[str]) -> list[str]:
-        """The contacts among these names, in any case, as the contacts spell them."""
+        """The user's own contacts among these names, in any case, as they spell them."""
         if not names:
             return []
         with self._device.read() as db:
             rows = db.execute(
-                "SELECT name FROM pins "
-                "WHERE name COLLATE NOCASE IN (SELECT value FROM json_each(?)) ORDER BY name",
+                "SELECT name FROM pins WHERE (followed OR approved OR verified) "
+                "AND name COLLATE NOCASE IN (SELECT value FROM json_each(?)) ORDER BY name",
                 (json.dumps(names),),
             )
             return [name for (name,) in rows]
+
+    def _followed(self, tie: Tie) -> bool:
+        return bool(tie.mark) and compare_digest(tie.mark, self.mark(tie.name))
 
     def _row(self, name: str) -> tuple[PublicKeys, bool, PublicKeys | None]:
         with self._device.read() as db:
@@ -83,3 +118,10 @@ class Pins:
             bool(verified),
             offered and PublicKeys.from_bytes(offered),
         )
+
+
+def _well_named(tie: Tie) -> bool:
+    try:
+        return account_name(tie.name) == tie.name
+    except InvalidInputError:
+        return False

@@ -82,11 +82,12 @@ class Reader:
             await asyncio.sleep(_RECONNECT_SECONDS)
 
     async def _fetch(self, limit: int, *, after: int = 0, before: int = 0) -> TimelinePage:
-        page = await self._network.newest(limit, after=after, before=before)
+        page = await self._network.newest(limit, after, before, self._removals.last())
         if before and page.next >= before:
             raise ProtocolError("the SP's pages do not advance")
         self._inbox.store(page)
-        await self._removals.repeat_after(page.last_removal)
+        if page.forgot:
+            await self._removals.repeat()
         return page
 
     async def _rejoin(self, seen: TimelinePage, *, refetch: bool) -> None:

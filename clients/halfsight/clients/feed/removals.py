@@ -1,16 +1,19 @@
 """Deleting posts and undoing reposts, and doing so again if the SP forgets.
 
 Only the SP stores posts, so restoring its backup brings deleted ones back. Each removal therefore
-has a rising serial number, the SP reports the last that it applied, and the device repeats any
-that came after it.
+has a random serial number, which the SP keeps, and is applied only after the device's one before.
+An SP that has a device's last serial has all of them. If it lacks it, the device sends them all
+again, oldest first, and the SP passes over those that it has.
 """
 
-import time
+import secrets
 from collections.abc import Sequence
+from itertools import groupby
 
 from halfsight.clients.feed.device import Device
 from halfsight.clients.feed.inbox import resolve
 from halfsight.clients.feed.network import Network, in_batches
+from halfsight.errors import ConflictError
 from halfsight.wire.v1.network_pb2 import PostIds
 
 
@@ -23,6 +26,12 @@ class Removals:
             "reposted": (network.stub.UndoReposts, "unrepost"),
         }
 
+    def last(self) -> int:
+        """The serial of this device's last removal, or 0."""
+        with self._device.read() as db:
+            row = db.execute("SELECT serial FROM removed ORDER BY rowid DESC LIMIT 1").fetchone()
+        return row[0] if row else 0
+
     async def remove(self, table: str, ids: Sequence[str]) -> None:
         """Remove what the device lists as `written` or `reposted`."""
         for batch in in_batches(resolve(self._device, table, ids)):
@@ -31,22 +40,21 @@ class Removals:
             with self._device.read() as db:
                 query = f"SELECT 1 FROM {table} WHERE id = ?"
                 listed = all(db.execute(query, (post,)).fetchone() for post in batch)
-            await self._send(table, batch, if_present=listed)
+            serial = secrets.randbits(62) + 1
+            request = PostIds(ids=batch, if_present=listed, serial=serial, previous=self.last())
+            try:
+                await self._network.call(*self._calls[table], request)
+            except ConflictError:
+                await self.repeat()
+                await self._network.call(*self._calls[table], request)
+            with self._device.write(scrub=True) as db:
+                db.executemany(f"DELETE FROM {table} WHERE id = ?", zip(batch))
+                rows = ((post, table, serial) for post in batch)
+                db.executemany("REPLACE INTO removed VALUES (?, ?, ?)", rows)
 
-    async def repeat_after(self, serial: int) -> None:
+    async def repeat(self) -> None:
         with self._device.read() as db:
-            query = "SELECT source, id FROM removed WHERE serial > ?"
-            forgotten = db.execute(query, (serial,)).fetchall()
-        for table in self._calls:
-            for batch in in_batches([post for source, post in forgotten if source == table]):
-                await self._send(table, batch, if_present=True)
-
-    async def _send(self, table: str, ids: Sequence[bytes], *, if_present: bool) -> None:
-        serial = time.time_ns() // 1000
-        request = PostIds(ids=ids, if_present=if_present, serial=serial)
-        await self._network.call(*self._calls[table], request)
-        with self._device.write(scrub=True) as db:
-            db.executemany(f"DELETE FROM {table} WHERE id = ?", zip(ids))
-            db.executemany(
-                "REPLACE INTO removed VALUES (?, ?, ?)", ((i, table, serial) for i in ids)
-            )
+            rows = db.execute("SELECT source, serial, id FROM removed ORDER BY rowid").fetchall()
+        for (table, serial), batch in groupby(rows, key=lambda row: row[:2]):
+            request = PostIds(ids=[row[2] for row in batch], if_present=True, serial=serial)
+            await self._network.call(*self._calls[table], request)

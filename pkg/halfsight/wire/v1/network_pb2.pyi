@@ -45,10 +45,15 @@ class PostIds(_message.Message):
     IDS_FIELD_NUMBER: _builtins.int
     IF_PRESENT_FIELD_NUMBER: _builtins.int
     SERIAL_FIELD_NUMBER: _builtins.int
+    PREVIOUS_FIELD_NUMBER: _builtins.int
     if_present: _builtins.bool
     """Pass over an id that names nothing, instead of refusing the call."""
     serial: _builtins.int
-    """Rises with each of the account's removals. See TimelinePage.last_removal."""
+    """Random, and above 0. A call whose serial the SP already has changes nothing."""
+    previous: _builtins.int
+    """The serial of the device's removal before, if any. If the SP lacks it, the SP was restored
+    from a backup and refuses this call as a conflict, so that the device repeats its removals.
+    """
     @_builtins.property
     def ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
         """16 bytes each."""
@@ -59,10 +64,11 @@ class PostIds(_message.Message):
         ids: _abc.Iterable[_builtins.bytes] | None = ...,
         if_present: _builtins.bool = ...,
         serial: _builtins.int = ...,
+        previous: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["ids", b"ids", "if_present", b"if_present", "serial", b"serial"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ids", b"ids", "if_present", b"if_present", "previous", b"previous", "serial", b"serial"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -78,12 +84,15 @@ class Tie(_message.Message):
     KEYS_FIELD_NUMBER: _builtins.int
     APPROVED_FIELD_NUMBER: _builtins.int
     VOUCHER_FIELD_NUMBER: _builtins.int
+    MARK_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     keys: _builtins.bytes
     """The account's public keys, which a client compares with those that it has pinned."""
     approved: _builtins.bool
     voucher: _builtins.bytes
     """In an Audience: the publisher's own voucher for this follower."""
+    mark: _builtins.bytes
+    """For a followee: the caller's own proof, 16 bytes, that it asked to follow this name."""
     def __init__(
         self,
         *,
@@ -91,10 +100,11 @@ class Tie(_message.Message):
         keys: _builtins.bytes = ...,
         approved: _builtins.bool = ...,
         voucher: _builtins.bytes = ...,
+        mark: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["approved", b"approved", "keys", b"keys", "name", b"name", "voucher", b"voucher"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approved", b"approved", "keys", b"keys", "mark", b"mark", "name", b"name", "voucher", b"voucher"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -379,11 +389,14 @@ class TimelineQuery(_message.Message):
     BEFORE_FIELD_NUMBER: _builtins.int
     NEWEST_FIRST_FIELD_NUMBER: _builtins.int
     LIMIT_FIELD_NUMBER: _builtins.int
+    LAST_REMOVAL_FIELD_NUMBER: _builtins.int
     after: _builtins.int
     """Both bounds are exclusive. A `before` of 0 sets no bound."""
     before: _builtins.int
     newest_first: _builtins.bool
     limit: _builtins.int
+    last_removal: _builtins.int
+    """The serial of the device's last removal, if any. See PostIds."""
     def __init__(
         self,
         *,
@@ -391,10 +404,11 @@ class TimelineQuery(_message.Message):
         before: _builtins.int = ...,
         newest_first: _builtins.bool = ...,
         limit: _builtins.int = ...,
+        last_removal: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "before", b"before", "limit", b"limit", "newest_first", b"newest_first"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "before", b"before", "last_removal", b"last_removal", "limit", b"limit", "newest_first", b"newest_first"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -485,17 +499,15 @@ class TimelinePage(_message.Message):
     NEXT_FIELD_NUMBER: _builtins.int
     HEAD_FIELD_NUMBER: _builtins.int
     FOLLOWING_VERSION_FIELD_NUMBER: _builtins.int
-    LAST_REMOVAL_FIELD_NUMBER: _builtins.int
+    FORGOT_FIELD_NUMBER: _builtins.int
     next: _builtins.int
     """The last position in this page if another page follows, or else 0."""
     head: _builtins.int
     """The newest position in the network when the page was read."""
     following_version: _builtins.int
     """Changes whenever the set of accounts that the reader follows does."""
-    last_removal: _builtins.int
-    """The highest serial of the reader's own removals. If the device has made later ones, the SP
-    was restored from a backup, and the device repeats them.
-    """
+    forgot: _builtins.bool
+    """The SP lacks the query's `last_removal`, so the device must repeat its removals."""
     @_builtins.property
     def deliveries(self) -> _containers.RepeatedCompositeFieldContainer[Global___Delivery]: ...
     @_builtins.property
@@ -520,11 +532,11 @@ class TimelinePage(_message.Message):
         next: _builtins.int = ...,
         head: _builtins.int = ...,
         following_version: _builtins.int = ...,
-        last_removal: _builtins.int = ...,
+        forgot: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["accounts", b"accounts", "deleted", b"deleted", "deliveries", b"deliveries", "following_version", b"following_version", "head", b"head", "keys", b"keys", "last_removal", b"last_removal", "next", b"next"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["accounts", b"accounts", "deleted", b"deleted", "deliveries", b"deliveries", "following_version", b"following_version", "forgot", b"forgot", "head", b"head", "keys", b"keys", "next", b"next"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

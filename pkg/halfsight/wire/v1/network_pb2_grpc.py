@@ -110,7 +110,7 @@ class NetworkServiceServicer:
     """
 
     def Follow(self, request, context):
-        """"network.follow", Names: ask to follow these accounts.
+        """"network.follow", Ties with a name and a mark each: ask to follow these accounts.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -37,7 +37,7 @@ class NetworkServiceStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> NetworkServiceAsyncStub: ...
     Follow: _grpc.UnaryUnaryMultiCallable[_access_pb2.SignedRequest, _access_pb2.Done]
-    """"network.follow", Names: ask to follow these accounts."""
+    """"network.follow", Ties with a name and a mark each: ask to follow these accounts."""
     Unfollow: _grpc.UnaryUnaryMultiCallable[_access_pb2.SignedRequest, _access_pb2.Done]
     """"network.unfollow", Names: stop following, or take back a request."""
     ListFollowing: _grpc.UnaryUnaryMultiCallable[_access_pb2.SignedRequest, _network_pb2.Ties]
@@ -73,7 +73,7 @@ class NetworkServiceAsyncStub(NetworkServiceStub):
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     Follow: _aio.UnaryUnaryMultiCallable[_access_pb2.SignedRequest, _access_pb2.Done]  # type: ignore[assignment]
-    """"network.follow", Names: ask to follow these accounts."""
+    """"network.follow", Ties with a name and a mark each: ask to follow these accounts."""
     Unfollow: _aio.UnaryUnaryMultiCallable[_access_pb2.SignedRequest, _access_pb2.Done]  # type: ignore[assignment]
     """"network.unfollow", Names: stop following, or take back a request."""
     ListFollowing: _aio.UnaryUnaryMultiCallable[_access_pb2.SignedRequest, _network_pb2.Ties]  # type: ignore[assignment]
@@ -112,7 +112,7 @@ class NetworkServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _access_pb2.SignedRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_access_pb2.Done, _abc.Awaitable[_access_pb2.Done]]:
-        """"network.follow", Names: ask to follow these accounts."""
+        """"network.follow", Ties with a name and a mark each: ask to follow these accounts."""
 
     @_abc_1.abstractmethod
     def Unfollow(

@@ -8,7 +8,7 @@ from halfsight.crypto.posts import VOUCHER_BYTES, WRAPPED_BYTES
 from halfsight.errors import ConflictError, InvalidInputError, LimitError, NotFoundError
 from halfsight.servers.common import accounts
 from halfsight.servers.common.call import Member
-from halfsight.servers.common.storage import upsert, upsert_tuples
+from halfsight.servers.common.storage import upsert
 from halfsight.servers.sp.people import Person, check_batch, count, enter, find, update
 from halfsight.servers.sp.tables import follows, people, wrapped_keys
 from halfsight.wire.network import MAX_FOLLOWERS, MAX_FOLLOWING
@@ -17,7 +17,9 @@ from halfsight.wire.v1 import network_pb2 as pb
 Edge = tuple[int, int]  # follower, followee
 
 _APPROVED = follows.c.first_epoch.is_not(None)
-_TIE = sa.select(people.c.name, people.c.public_keys, follows.c.voucher, people.c.number)
+_TIE = sa.select(
+    people.c.name, people.c.public_keys, follows.c.voucher, follows.c.mark, people.c.number
+)
 _FOLLOWING = _TIE.join_from(follows, people, follows.c.followee == people.c.number).where(
     follows.c.follower == sa.bindparam("me")
 )
@@ -35,34 +37,35 @@ def following(conn: sa.Connection, me: Person, only: pb.Names) -> pb.Ties:
     check_batch(only.names, "names")
     query = _FOLLOWING.where(people.c.name.in_(list(only.names))) if only.names else _FOLLOWING
     rows = conn.execute(query, {"me": me.number})
-    return pb.Ties(
-        ties=(
-            pb.Tie(name=name, keys=keys, approved=bool(voucher)) for name, keys, voucher, _ in rows
-        )
-    )
+    ties = pb.Ties()
+    for name, keys, voucher, mark, _ in rows:
+        ties.ties.add(name=name, keys=keys, approved=bool(voucher), mark=mark)
+    return ties
 
 
 def audience(conn: sa.Connection, me: Person, query: pb.AudienceQuery) -> pb.Audience:
     found = pb.Audience(epoch=me.epoch, spent=me.spent)
     for wanted, ties in ((query.followers, _FOLLOWERS), (query.requests, _WAITING)):
         rows = conn.execute(ties, {"me": me.number}) if wanted else ()
-        for name, keys, voucher, _ in rows:
+        for name, keys, voucher, *_ in rows:
             found.ties.add(name=name, keys=keys, approved=bool(voucher), voucher=voucher)
     return found
 
 
-def follow(conn: sa.Connection, me: Person, request: pb.Names) -> None:
-    """Ask to follow. Asking again changes nothing."""
-    check_batch(request.names, "names")
-    for name in request.names:
-        other = enter(conn, accounts.by_name(conn, name))
+def follow(conn: sa.Connection, me: Person, request: pb.Ties) -> None:
+    """Ask to follow. Asking again only renews the mark."""
+    check_batch(request.ties, "names")
+    for tie in request.ties:
+        other = enter(conn, accounts.by_name(conn, tie.name))
         if other.number == me.number:
             raise InvalidInputError("an account cannot follow itself")
-        if conn.execute(_HAS_EDGE, {"a": me.number, "b": other.number}).first():
-            continue
-        if conn.execute(_COUNT_AUDIENCE, {"me": other.number}).scalar_one() >= MAX_FOLLOWERS:
-            raise LimitError(f"{name} is at the limit of {MAX_FOLLOWERS:,} followers and requests")
-        upsert_tuples(conn, follows, [(me.number, other.number, None, None)])
+        if len(tie.mark) != VOUCHER_BYTES:
+            raise InvalidInputError(f"a follow needs a mark of {VOUCHER_BYTES} bytes")
+        upsert(conn, follows, [{"follower": me.number, "followee": other.number, "mark": tie.mark}])
+        if conn.execute(_COUNT_AUDIENCE, {"me": other.number}).scalar_one() > MAX_FOLLOWERS:
+            raise LimitError(
+                f"{other.name} is at the limit of {MAX_FOLLOWERS:,} followers and requests"
+            )
     if conn.execute(_COUNT_FOLLOWING, {"me": me.number}).scalar_one() > MAX_FOLLOWING:
         raise LimitError(f"an account may follow up to {MAX_FOLLOWING:,} others; unfollow some")
 
@@ -128,7 +131,7 @@ def _edges(conn: sa.Connection, me: Person) -> list[Edge]:
 
 
 def _numbers(conn: sa.Connection, ties: sa.Executable, me: Person) -> dict[str, int]:
-    return {name: number for name, _, _, number in conn.execute(ties, {"me": me.number})}
+    return {name: number for name, *_, number in conn.execute(ties, {"me": me.number})}
 
 
 def _pick(known: dict[str, int], names: Collection[str], missing: str) -> list[int]:

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from halfsight.errors import DeniedError, LimitError
 from halfsight.servers.common.call import Member
 from halfsight.servers.common.storage import upsert
-from halfsight.servers.sp.tables import clock, people
+from halfsight.servers.sp.tables import clock, people, removals
 from halfsight.wire.network import MAX_BATCH
 
 
@@ -21,13 +21,15 @@ class Person(NamedTuple):
     epoch: int = 0
     spent: bool = False
     following_version: int = 0
-    last_removal: int = 0
     followees: int = 0
 
 
 _HEAD = sa.select(clock.c.position)
 _PERSON = sa.select(*(people.c[name] for name in Person._fields)).where(
     people.c.account == sa.bindparam("account")
+)
+_REMOVAL = removals.select().where(
+    removals.c.person == sa.bindparam("me"), removals.c.serial == sa.bindparam("serial")
 )
 # Numbers start at 1: nothing in any table belongs to this one.
 _NEWCOMER = Person(number=0, name="")
@@ -61,6 +63,10 @@ def enter(conn: sa.Connection, member: Member) -> Person:
     row = {"account": member.id, "name": member.name, "public_keys": member.keys.to_bytes()}
     conn.execute(people.insert(), {"number": number, "spent": False, **row})
     return find(conn, member.id)
+
+
+def has_removal(conn: sa.Connection, me: Person, serial: int) -> bool:
+    return conn.execute(_REMOVAL, {"me": me.number, "serial": serial}).first() is not None
 
 
 def update(conn: sa.Connection, me: Person, **values: object) -> None:

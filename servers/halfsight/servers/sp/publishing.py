@@ -9,8 +9,8 @@ from halfsight.crypto.posts import ID_BYTES, SEALED_SIZES, SIGNATURE_BYTES
 from halfsight.errors import ConflictError, InvalidInputError, LimitError, NotFoundError
 from halfsight.servers.common.storage import batches, upsert_tuples
 from halfsight.servers.sp.graph import use_epoch
-from halfsight.servers.sp.people import Person, check_batch, count, take_positions, update
-from halfsight.servers.sp.tables import entries, follows, mentions, people, posts
+from halfsight.servers.sp.people import Person, check_batch, count, has_removal, take_positions
+from halfsight.servers.sp.tables import entries, follows, mentions, people, posts, removals
 from halfsight.wire.network import MAX_ATTACHMENT_BYTES, MAX_MENTIONS, MAX_TIME_MS
 from halfsight.wire.v1 import network_pb2 as pb
 
@@ -87,9 +87,10 @@ def _mention(conn: sa.Connection, me: Person, named: Sequence[tuple[int, str]]) 
 
 def delete(conn: sa.Connection, me: Person, request: pb.PostIds) -> None:
     """Remove posts with their reposts and mentions, and leave word for devices that hold them."""
+    if not _take_serial(conn, me, request):
+        return
     own = _all(conn, _OWN, me, request.ids, None if request.if_present else "you have no post")
     _remove(conn, me, [post.position for post in own])
-    update(conn, me, last_removal=max(me.last_removal, request.serial))
     placed = zip(take_positions(conn, len(own)), own, strict=True)
     notices = [_Entry(at, me.number, me.number, post.epoch, deleted=post.id) for at, post in placed]
     upsert_tuples(conn, entries, notices)
@@ -113,10 +114,11 @@ def repost(conn: sa.Connection, me: Person, request: pb.Reposts) -> None:
 
 
 def undo_reposts(conn: sa.Connection, me: Person, request: pb.PostIds) -> None:
+    if not _take_serial(conn, me, request):
+        return
     missing = None if request.if_present else "you have not reposted"
     reposted = _all(conn, _REPOSTED, me, request.ids, missing)
     _unrepost(conn, me, [post.position for post in reposted])
-    update(conn, me, last_removal=max(me.last_removal, request.serial))
 
 
 def erase(conn: sa.Connection, me: Person) -> None:
@@ -131,6 +133,19 @@ def erase(conn: sa.Connection, me: Person) -> None:
         _remove(conn, me, batch)
     conn.execute(entries.delete().where(entries.c.actor == me.number))
     conn.execute(mentions.delete().where(mentions.c.target == me.number))
+    conn.execute(removals.delete().where(removals.c.person == me.number))
+
+
+def _take_serial(conn: sa.Connection, me: Person, request: pb.PostIds) -> bool:
+    """Whether this removal is new. It must come after the same device's earlier ones."""
+    if request.serial <= 0:
+        raise InvalidInputError("a removal needs a serial number above 0")
+    if request.previous and not has_removal(conn, me, request.previous):
+        raise ConflictError("the SP has forgotten this device's earlier removals; repeat them")
+    if has_removal(conn, me, request.serial):
+        return False
+    upsert_tuples(conn, removals, [(me.number, request.serial)])
+    return True
 
 
 def _remove(conn: sa.Connection, me: Person, positions: Sequence[int]) -> None:

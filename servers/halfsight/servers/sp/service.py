@@ -29,7 +29,7 @@ class NetworkServicer(NetworkServiceServicer):
         self._annotator = annotator
 
     async def Follow(self, request: SignedRequest, context: object) -> Done:
-        return await self._write(request, "follow", pb.Names, graph.follow)
+        return await self._write(request, "follow", pb.Ties, graph.follow)
 
     async def Unfollow(self, request: SignedRequest, context: object) -> Done:
         return await self._write(request, "unfollow", pb.Names, graph.unfollow, scrub=True)

@@ -36,7 +36,6 @@ people = sa.Table(
     _count("epoch"),
     sa.Column("spent", sa.Boolean, nullable=False),
     _count("following_version"),
-    _count("last_removal"),
     _count("followers"),
     _count("followees"),
     _count("posts"),
@@ -51,6 +50,7 @@ follows = sa.Table(
     sa.Column("followee", sa.BigInteger, primary_key=True, index=True),
     sa.Column("first_epoch", sa.BigInteger),
     sa.Column("voucher", sa.LargeBinary),
+    sa.Column("mark", sa.LargeBinary),
     sqlite_with_rowid=False,
 )
 
@@ -100,6 +100,16 @@ mentions = sa.Table(
     sa.Column("target", sa.BigInteger, primary_key=True),
     sa.Column("author", sa.BigInteger, nullable=False),
     sa.Index("mentions_by_target", "target", "author"),
+    sqlite_with_rowid=False,
+)
+
+# The random serial of each call that deleted posts or undid reposts. A device that finds its last
+# one missing knows that this store is a restored backup.
+removals = sa.Table(
+    "removals",
+    metadata,
+    sa.Column("person", sa.BigInteger, primary_key=True),
+    sa.Column("serial", sa.BigInteger, primary_key=True),
     sqlite_with_rowid=False,
 )
 

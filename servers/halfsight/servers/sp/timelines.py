@@ -12,7 +12,7 @@ import sqlalchemy as sa
 
 from halfsight.errors import LimitError
 from halfsight.feed.features import social_features
-from halfsight.servers.sp.people import Person, head
+from halfsight.servers.sp.people import Person, has_removal, head
 from halfsight.servers.sp.tables import entries, follows, mentions, people, posts, wrapped_keys
 from halfsight.wire.network import MAX_PAGE
 from halfsight.wire.v1 import network_pb2 as pb
@@ -76,11 +76,13 @@ def _select_standing() -> sa.Executable:
         mine.c.first_epoch.is_not(None),
     )
     shared = sa.select(sa.func.count()).select_from(theirs).where(*approved, also_mine)
+    mark = sa.select(mine.c.mark).where(mine.c.follower == _ME, mine.c.followee == people.c.number)
     by_reader = sa.select(sa.func.count()).where(
         mentions.c.target == people.c.number, mentions.c.author == _ME
     )
     return sa.select(
         *people.c["number", "name", "public_keys", "followees", "followers", "mentioned", "posts"],
+        mark.scalar_subquery().label("mark"),
         shared.scalar_subquery().label("shared"),
         by_reader.scalar_subquery().label("by_reader"),
         sa.exists().where(*approved, theirs.c.followee == _ME).label("friends"),
@@ -100,9 +102,8 @@ def read(conn: sa.Connection, me: Person, query: pb.TimelineQuery) -> pb.Timelin
     """One page. Each delivery's `attached` still holds what its publisher attached."""
     if not 1 <= query.limit <= MAX_PAGE:
         raise LimitError(f"a page holds from 1 to {MAX_PAGE:,} posts, not {query.limit:,}")
-    page = pb.TimelinePage(
-        head=head(conn), following_version=me.following_version, last_removal=me.last_removal
-    )
+    page = pb.TimelinePage(head=head(conn), following_version=me.following_version)
+    page.forgot = bool(query.last_removal) and not has_removal(conn, me, query.last_removal)
     end = page.head + 1
     bounds = {"after": min(query.after, end), "before": min(query.before or end, end)}
     arguments = {"me": me.number, "limit": query.limit + 1, **bounds}
@@ -128,7 +129,7 @@ def _fill(conn: sa.Connection, me: Person, page: pb.TimelinePage, rows: Sequence
     numbers = list({number for row in rows for number in row[1:3]})
     names, features = {}, {}
     for account in conn.execute(_STANDING, {"me": me.number, "numbers": numbers}):
-        page.accounts.add(name=account.name, keys=account.public_keys, approved=True)
+        page.accounts.add(name=account.name, keys=account.public_keys, mark=account.mark)
         names[account.number] = account.name
         features[account.number] = cache(partial(_features, me, account))
 

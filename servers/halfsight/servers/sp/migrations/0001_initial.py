@@ -34,6 +34,7 @@ def upgrade() -> None:
         sa.Column("followee", sa.BigInteger(), nullable=False),
         sa.Column("first_epoch", sa.BigInteger(), nullable=True),
         sa.Column("voucher", sa.LargeBinary(), nullable=True),
+        sa.Column("mark", sa.LargeBinary(), nullable=True),
         sa.PrimaryKeyConstraint("follower", "followee"),
         sqlite_with_rowid=False,
     )
@@ -67,7 +68,6 @@ def upgrade() -> None:
         sa.Column("epoch", sa.BigInteger(), server_default="0", nullable=False),
         sa.Column("spent", sa.Boolean(), nullable=False),
         sa.Column("following_version", sa.BigInteger(), server_default="0", nullable=False),
-        sa.Column("last_removal", sa.BigInteger(), server_default="0", nullable=False),
         sa.Column("followers", sa.BigInteger(), server_default="0", nullable=False),
         sa.Column("followees", sa.BigInteger(), server_default="0", nullable=False),
         sa.Column("posts", sa.BigInteger(), server_default="0", nullable=False),
@@ -95,6 +95,13 @@ def upgrade() -> None:
         sa.UniqueConstraint("id"),
     )
     op.create_index(op.f("ix_posts_author"), "posts", ["author"], unique=False)
+    op.create_table(
+        "removals",
+        sa.Column("person", sa.BigInteger(), nullable=False),
+        sa.Column("serial", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("person", "serial"),
+        sqlite_with_rowid=False,
+    )
     op.create_table(
         "wrapped_keys",
         sa.Column("follower", sa.BigInteger(), nullable=False),
