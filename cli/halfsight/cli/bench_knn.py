@@ -72,9 +72,8 @@ def knn(
             help="Another system, which prints JSON with single_ms_median. {n} and {k} are filled.",
         ),
     ] = None,
-    no_dealer: Annotated[
-        bool, Option("--no-dealer", help="Run Alice and Bob alone, on oblivious transfer.")
-    ] = False,
+    no_dealer: knn_options.NoDealer = False,
+    shards: knn_options.Shards = 0,
     round_trip_ms: Annotated[
         float, Option(min=0, max=1000, metavar="MS", help="Delay the links between servers.")
     ] = 0,
@@ -105,9 +104,10 @@ def knn(
     if profile or admin_key:
         if not (profile and admin_key):
             raise InvalidInputError("a running deployment needs both --profile and --admin-key")
-        if no_dealer or shaping:
+        if no_dealer or shards or shaping:
             raise InvalidInputError(
-                "--no-dealer, --round-trip-ms and --megabits cannot change a running deployment"
+                "--no-dealer, --shards, --round-trip-ms and --megabits "
+                "cannot change a running deployment"
             )
         running = knn_bench.Target(*load_admin(admin_key, profile, None)[:2])
 
@@ -129,7 +129,8 @@ def knn(
     def target() -> AbstractAsyncContextManager[knn_bench.Target]:
         if running:
             return nullcontext(running)
-        return knn_bench.started(local_deployment([Job.KNN], dealer=not no_dealer, shaping=shaping))
+        servers = local_deployment([Job.KNN], dealer=not no_dealer, workers=shards, shaping=shaping)
+        return knn_bench.started(servers)
 
     async def work(progress: "Progress") -> "Report":
         results = await knn_bench.measure(data, plan, target, progress)
@@ -137,6 +138,7 @@ def knn(
             servers = f"of the running deployment {running.profile.deployment}"
         else:
             servers = "on this machine, with " + ("no dealer" if no_dealer else "a dealer")
+            servers += f", {shards} shards" if shards else ""
             servers += f", {round_trip_ms:g} ms round trips" if round_trip_ms else ""
             servers += f", {megabits:g} Mbit/s" if megabits else ""
         return knn_report.report(data, plan, results, servers)

@@ -31,19 +31,8 @@ def evaluate(
     k: knn_options.K = knn_options.DEFAULT_K,
     method: knn_options.Method = knn_options.DEFAULT_METHOD,
     top_items: knn_options.TopItems = None,
-    no_dealer: Annotated[
-        bool, Option("--no-dealer", help="Run Alice and Bob alone, on oblivious transfer.")
-    ] = False,
-    shards: Annotated[
-        int,
-        Option(
-            min=0,
-            max=64,
-            metavar="N",
-            show_default=False,
-            help="Spread the rows over N workers in each of two local Ray clusters.",
-        ),
-    ] = 0,
+    no_dealer: knn_options.NoDealer = False,
+    shards: knn_options.Shards = 0,
     label_column: options.LabelColumn = None,
     stats: options.Stats = None,
     as_json: options.Json = False,

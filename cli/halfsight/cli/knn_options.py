@@ -23,6 +23,19 @@ K = Annotated[int, Option("-k", "--k", metavar="N", help="How many neighbours vo
 Method = Annotated[
     shape.Method, Option("--method", help="How to find the neighbours. All give the same answer.")
 ]
+NoDealer = Annotated[
+    bool, Option("--no-dealer", help="Run Alice and Bob alone, on oblivious transfer.")
+]
+Shards = Annotated[
+    int,
+    Option(
+        min=0,
+        max=64,
+        metavar="N",
+        show_default=False,
+        help="Spread the rows over N workers in each of two local Ray clusters.",
+    ),
+]
 TopItems = Annotated[
     int | None, Option("--top-items", metavar="N", help="Keep only the N most liked items.")
 ]
