@@ -71,11 +71,13 @@ def build() -> typer.Typer:
     groups: dict[str | None, typer.Typer] = {None: app}
     for module, group in MOUNTS:
         commands = import_module(module).app
+        for command in commands.registered_commands:  # or listings would cut the line short
+            command.short_help = (command.callback.__doc__ or "").partition("\n")[0]
         if group in groups:
             groups[group].add_typer(commands)
         else:
             groups[group] = commands
-            app.add_typer(commands, name=group, no_args_is_help=True)
+            app.add_typer(commands, name=group, no_args_is_help=True, short_help=commands.info.help)
     return app
 
 
