@@ -16,12 +16,12 @@ from tests.support.manual import run_examples
 PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
 
 
-def test_the_readme_runs(tmp_path):
-    assert run_examples("README.md", tmp_path) == "owl\n"
-
-
-def test_the_example_of_ranking_runs(tmp_path):
-    assert run_examples("docs/ranking.md", tmp_path) == "bebop\n"
+@pytest.mark.parametrize(
+    ("page", "printed"),
+    [("README.md", "owl\n"), ("docs/access.md", "ada\n"), ("docs/ranking.md", "bebop\n")],
+)
+def test_examples_run_as_written(page, printed, tmp_path):
+    assert run_examples(page, tmp_path) == printed
 
 
 def test_the_readme_lists_every_page():

@@ -1,7 +1,6 @@
 """The feed's command line, and the examples in its manual."""
 
 import json
-import os
 import re
 import signal
 import subprocess
@@ -15,8 +14,8 @@ from typer.testing import CliRunner
 from halfsight.cli.main import build
 from halfsight.errors import InvalidInputError, NotFoundError
 from tests.support.accounts import invitation
+from tests.support.manual import run_examples
 
-MANUAL = Path(__file__).parents[2] / "docs" / "feed.md"
 PROGRAMS = Path(sys.executable).parent
 
 
@@ -43,10 +42,6 @@ def pair(deployment, tmp_path):
     assert [contact["name"] for contact in ana.json("requests")] == [bo.name]
     ana("approve", bo.name)
     return ana, bo
-
-
-def examples(language):
-    return "".join(re.findall(rf"```{language}\n(.*?)```", MANUAL.read_text(), re.DOTALL))
 
 
 def test_a_whole_life(pair):
@@ -121,21 +116,14 @@ def test_a_live_timeline_prints_posts_until_interrupted(pair):
         assert (live.wait(20), live.stderr.read()) == (130, b"")
 
 
-def test_the_manuals_commands_run(deployment, tmp_path):
-    environment = os.environ | {
-        "PATH": f"{PROGRAMS}{os.pathsep}{os.environ['PATH']}",
-        "HALFSIGHT_HOME": str(tmp_path / "home"),
-        "HALFSIGHT_PROFILE": str(deployment.profile_path),
-        "HALFSIGHT_ADMIN_KEY": str(deployment.root / "admin" / "feed-admin.key"),
-    }
-    script = ["bash", "-ec", examples("sh")]
-    done = subprocess.run(script, cwd=tmp_path, env=environment, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    assert done.stdout.index("A chess problem") < done.stdout.index("More golf")
-    assert done.stdout.count("Another #chess puzzle") == 2
-
-
-def test_the_manuals_program_runs(tmp_path):
-    program = [sys.executable, "-c", examples("python")]
-    done = subprocess.run(program, cwd=tmp_path, capture_output=True, text=True)
-    assert done.stdout == "ana A fine endgame tonight #chess\n", done.stderr
+def test_the_manual_runs_as_written(deployment, tmp_path):
+    printed = run_examples(
+        "docs/feed.md",
+        tmp_path,
+        HALFSIGHT_HOME=tmp_path / "home",
+        HALFSIGHT_PROFILE=deployment.profile_path,
+        HALFSIGHT_ADMIN_KEY=deployment.root / "admin" / "feed-admin.key",
+    )
+    assert printed.index("A chess problem") < printed.index("More golf")
+    assert printed.count("Another #chess puzzle") == 2
+    assert "\nana A fine endgame tonight #chess\n" in printed

@@ -52,7 +52,7 @@ def create_engine(url: sa.URL) -> sa.Engine:
         try:
             return sa.create_engine(url, connect_args={"connect_timeout": 5}, **options)
         except ImportError:
-            raise StorageError("PostgreSQL needs `pip install 'halfsight[postgres]'`") from None
+            raise StorageError("PostgreSQL needs Halfsight's `postgres` extra") from None
     # SQLite gives its log and index files the mode of the main file.
     with storage_errors(url):
         if not path.exists():
