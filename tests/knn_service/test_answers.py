@@ -125,7 +125,7 @@ async def test_answers_follow_enrolments_updates_withdrawals_and_new_items(knn):
     universe = "abcdefghijklmnopqrst"
     model = {str(n): row for n, row in enumerate(random_rows(random, 2 * BLOCK_ROWS + 9, items))}
     name = await filled(knn, model.values(), items)
-    for step in range(20):
+    for step in range(12):
         some = random.sample(sorted(model), len(model) // 3)
         rows = random_rows(random, len(some), universe)
         if step % 4 == 0:

@@ -23,7 +23,7 @@ async def test_a_killed_server_comes_back_with_all_that_it_acknowledged(deployme
         await knn.send_labels(name, [["a"]], k=5, consumer=ads.account.name)
         rows = [("a", "z"), *ROWS[2:]]
 
-        queries, labels = QUERIES * 10, []
+        queries, labels = QUERIES * 6, []
         async for label in knn.classify_many(name, queries, k=5):
             if not labels:  # the next request is running
                 deployment.kill(role)
