@@ -47,7 +47,8 @@ def new_start(users: int, settings: Settings) -> Floats:
     """Users' vectors, drawn as the two servers draw them."""
     shape = 2, users, settings.dimensions
     parts = np.random.default_rng().uniform(-rules.START_SPREAD, rules.START_SPREAD, shape)
-    return np.sum(parts, 0, np.float64)
+    start: Floats = parts.sum(0)
+    return start
 
 
 def fit(
