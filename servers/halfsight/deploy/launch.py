@@ -1,6 +1,7 @@
 """How a supervisor starts a role: `python -m halfsight.deploy.launch MODULE LOCK ARGUMENT...`."""
 
 import fcntl
+import gc
 import importlib
 import sys
 from pathlib import Path
@@ -35,7 +36,11 @@ def main() -> None:
         Path(sys.argv.pop(1)).open("rb") as lock,
         event.install_listener("numba:compiler_lock", _TakeTurns(lock)),
     ):
-        importlib.import_module(name).main()
+        gc.disable()  # Collecting during imports finds nothing, and slows the start.
+        role = importlib.import_module(name)
+        gc.freeze()
+        gc.enable()
+        role.main()
 
 
 if __name__ == "__main__":
