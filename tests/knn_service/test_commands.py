@@ -1,11 +1,8 @@
 """The manual's examples as written, the command line's edges, and the estimator."""
 
 import json
-import os
 import pickle
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -24,31 +21,18 @@ from halfsight.clients.knn.estimator import PrivateKnnClassifier
 from halfsight.errors import InvalidInputError, LimitError
 from halfsight.knn import plain
 from tests.support.accounts import invitation
-from tests.support.deployment import CHECKOUT
 from tests.support.knn_service import OWNER, fresh_name
+from tests.support.manual import run_examples
 
 
 def test_the_manual_runs_as_written(deployment, tmp_path):
     """The `console` block starts servers on fixed ports, so the test's own stand in for them."""
-    manual = (CHECKOUT / "docs/knn.md").read_text()
-    script = "\n".join(
-        code if language == "sh" else f"python - <<'END'\n{code}END"
-        for language, code in re.findall(r"^```(sh|python)\n(.*?)^```", manual, re.M | re.S)
-    )
     (tmp_path / "town").symlink_to(deployment.root)
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    done = subprocess.run(
-        ["sh", "-ec", script],
-        cwd=tmp_path,
-        env=os.environ | {"PATH": path},
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == 0, done.stderr
-    assert done.stdout.count("user,label\nq1,owl\nq2,lark\n") == 2
-    assert '"items": 5, "classes": ["lark", "owl"], "min_k": 5, "rows": 6}' in done.stdout
-    assert re.search(r"shop,pages,q1,owl\n.*shop,pages,q2,owl\nowl 1\n", done.stdout)
-    scores = done.stdout.splitlines()[-1].strip("[]").split()
+    printed = run_examples("docs/knn.md", tmp_path)
+    assert printed.count("user,label\nq1,owl\nq2,lark\n") == 2
+    assert '"items": 5, "classes": ["lark", "owl"], "min_k": 5, "rows": 6}' in printed
+    assert re.search(r"shop,pages,q1,owl\n.*shop,pages,q2,owl\nowl 1\n", printed)
+    scores = printed.splitlines()[-1].strip("[]").split()
     assert len(scores) == 3 and min(map(float, scores)) > 0.8
 
 
