@@ -5,14 +5,18 @@ GENERATED ?= pkg
 
 .PHONY: install demo test lint protos protos-current
 
-install: .venv/installed
+install: .venv/with-tools
 
-.venv/installed: pyproject.toml constraints.txt
+.venv/with-product: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
 	touch $@
 
-demo: install
+.venv/with-tools: .venv/with-product
+	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+demo: .venv/with-product
 	$(BIN)/halfsight demo
 
 test: install
