@@ -184,7 +184,7 @@ def _releases(outcomes: Sequence[Outcome], plan: Plan, trials: Trials) -> tuple[
             "Shares are of the words' rows in the table. The gain is over guessing the most "
             f"frequent rows, with a {CONFIDENCE:.0%} interval each. The average is over "
             f"{plan.pairs} releases before the change and as many after it.",
-            "Noise is the deviation of what each step adds to each entry of the table. The servers "
+            "Noise is the deviation of what each step adds to each entry in use. The servers "
             f"add none. The plaintext twin stands in for them, on {len(trials.readers)} bundles. "
             "MAP has its range over the trainings.",
         ],
