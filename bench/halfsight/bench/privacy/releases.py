@@ -109,8 +109,8 @@ class Trials:
 
     def _train(self, samples: Sequence[Sample], noise: float) -> twin.Model:
         def disturb(model: twin.Model) -> None:
-            live = model.table.any(1)  # A row that too few bundles touch must stay zero.
-            model.table[live] += self._random.normal(0, noise, model.table[live].shape)
+            if noise:
+                model.table += self._random.normal(0, noise, model.table.shape)
 
         settings = rules.Settings()
         return twin.fit(samples, settings, twin.new_start(len(samples), settings), disturb)
