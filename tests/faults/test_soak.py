@@ -72,7 +72,10 @@ async def test_a_run_with_no_room_on_disk_fails_clearly_and_can_be_repeated(depl
         await asyncio.gather(*(contribute(user.connection, "jazz") for user in users))
         before = await blind.status(admin)
         for role in "sp", "ws":
-            with no_room(deployment, role, 50_000), pytest.raises(StorageError, match="room|space"):
+            with (
+                no_room(deployment, role, 50_000),
+                pytest.raises(StorageError, match=r"room|space"),
+            ):
                 await blind.train(admin, QUICK)
         assert (await blind.status(admin)).model == before.model
         assert (await blind.train(admin, QUICK)).model != before.model
