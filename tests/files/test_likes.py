@@ -82,7 +82,7 @@ def test_a_matrix_holds_only_zeros_and_ones(file, text, value):
         ("user,item\nu,Earth, Wind\n", "row 2: 3 cells under a header of 2"),
         ("user,item\nu,a\nv;b\n", "row 3: 'v;b' is not a row of 2 cells"),
         ('user,item\nu,a\nv,"b\nw,c\n', "row 3: a quote is left open"),
-        (gzip.compress(b"user,item\nu,a\n")[:-6], "damaged or cut short"),
+        (gzip.compress(b"user,item\nu,a\n", mtime=0)[:-6], "damaged or cut short"),
         (b"user,item\nu,\x81\xff\n", "save it as UTF-8"),
         (b"PK\x03\x04\x14\x00", "save it as CSV"),
     ],
