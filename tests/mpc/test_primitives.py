@@ -124,7 +124,7 @@ async def test_truncate_rounds_without_bias():
 @given(st.integers(1, 9), widths, st.lists(st.integers(0, 511), min_size=1, max_size=20))
 async def test_one_hot(dealer, bits, to, x):
     xs = share(x)
-    run = await run_pair(lambda party: party.one_hot(xs[party.index], bits, to), dealer)
+    run = await run_pair(lambda party: party.one_hot(xs[party.index], bits, 2**bits, to), dealer)
     assert (reveal(run, to) == np.eye(2**bits)[np.array(x) % 2**bits]).all()
     assert not dealer or cost_of(run) == costs.one_hot(len(x), bits, to)
 

@@ -61,8 +61,8 @@ async def similarities(
 
 async def _never_empty(party: Party, shape: Shape, likes: Ring) -> Ring:
     """Add the item "likes nothing", which puts two empty profiles at distance 0."""
-    empty = await party.sign(likes.sum(axis=1, keepdims=True) - party.public(1), shape.count_bits)
-    return np.hstack([likes, await party.bits_to_ring(empty, SCAN_BITS)])
+    empty = await party.one_hot(likes.sum(axis=1), shape.items.bit_length(), 1, SCAN_BITS)
+    return np.hstack([likes, empty])
 
 
 def _unpacked(shares: Sequence[bytes], size: int) -> Bits:

@@ -20,15 +20,15 @@ async def vote(party: Party, shape: Shape, labels: Ring, label_bits: int, k: int
     votes = np.zeros((queries, shape.classes), np.uint64)
     step = max((_TALLY_CELLS >> label_bits) // queries, 1)
     for start in range(0, voters, step):
-        ballots = await party.one_hot(labels[:, start : start + step], label_bits, bits)
-        votes += ballots.sum(axis=1)[:, : shape.classes]
+        some = labels[:, start : start + step]
+        votes += (await party.one_hot(some, label_bits, shape.classes, bits)).sum(axis=1)
 
     earlier, later = np.triu_indices(shape.classes, 1)
     upset = await party.sign(votes[:, earlier] - votes[:, later], bits)
     beaten = np.zeros((queries, shape.classes, shape.classes), np.uint64)
     beaten[:, earlier, later] = await party.bits_to_ring(upset, shape.label_bits)
     beaten[:, later, earlier] = party.public(1) - beaten[:, earlier, later]
-    unbeaten = (await party.one_hot(beaten.sum(axis=2), shape.label_bits, _ANSWER_BITS))[..., 0]
+    unbeaten = (await party.one_hot(beaten.sum(axis=2), shape.label_bits, 1, _ANSWER_BITS))[..., 0]
     winners = (unbeaten * np.arange(shape.classes, dtype=np.uint64)).sum(axis=1)
     # The dealer knows the tables behind these shares, and might be the label's recipient too.
     noise = party.coin.array(queries)

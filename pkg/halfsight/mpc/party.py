@@ -84,12 +84,12 @@ class Party(Session, ABC):
         shifted = await self._shift(x + self.public(offset), ShiftMask(bits, shift, to))
         return shifted - self.public(offset >> shift)
 
-    async def one_hot(self, x: Ring, bits: int, to: int = 64) -> Ring:
-        """Shares modulo 2**to of "x = v", along a new last axis, for each v below 2**bits."""
+    async def one_hot(self, x: Ring, bits: int, size: int, to: int = 64) -> Ring:
+        """Shares modulo 2**to of "x = v modulo 2**bits", on a new last axis, for v below `size`."""
         mask, hot = await self.stock.take(OneHotMask(bits, to), x.size)
         opened = await self.open(x.ravel() + mask, bits)
-        at = (opened.view(np.int64)[:, None] - np.arange(1 << bits)) & ((1 << bits) - 1)
-        return np.take_along_axis(hot, at, axis=1).reshape(*x.shape, 1 << bits)
+        at = (opened.view(np.int64)[:, None] - np.arange(size)) & ((1 << bits) - 1)
+        return np.take_along_axis(hot, at, axis=1).reshape(*x.shape, size)
 
     async def permute(self, columns: Sequence[Ring], widths: Sequence[int]) -> Ring:
         """Shuffle tables, given as columns of shape (tables, rows), into (columns, tables, rows).
