@@ -41,7 +41,9 @@ class Source:
             if data.startswith(magic):
                 raise self.error(f"this is {name}; unpack it, or save it as CSV")
         decoded = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"])
-        if decoded.contains_replacement_characters and decoded.unicode_markup:
+        # Any other encoding is the guess of whichever detector happens to be installed.
+        named = (decoded.original_encoding or "").startswith(("utf-", "windows-1252"))
+        if decoded.unicode_markup and (decoded.contains_replacement_characters or not named):
             raise self.error("is not text in UTF-8, UTF-16 or Windows-1252; save it as UTF-8")
         self.text = (decoded.unicode_markup or "").replace("\r\n", "\n").replace("\r", "\n")
         if self.text.count("\n") > MAX_LINES:
