@@ -20,7 +20,7 @@ demo: .venv/with-product
 	$(BIN)/halfsight demo
 
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: install protos-current
 	$(BIN)/ruff check .
