@@ -29,7 +29,7 @@ Dimensions = Annotated[int | None, Option(metavar="N", min=1, help="The length o
 Rate = Annotated[float | None, Option(metavar="X", min=0, help="The learning rate.")]
 Epochs = Annotated[int | None, Option(metavar="N", min=1, help="Passes over the samples.")]
 Alpha = Annotated[float | None, Option(metavar="X", min=0, help="The weight of the publisher.")]
-Regularisation = Annotated[float | None, Option(metavar="X", min=0, help="Split's weight decay.")]
+Regularisation = Annotated[float | None, Option(metavar="X", min=0, help="The weight decay.")]
 
 
 @command(app, "contribute", "contribute --from statuses.json")
