@@ -231,6 +231,17 @@ async def test_a_stream_is_stored_whole_on_its_last_chunk_and_only_once(knn):
         assert (await knn.describe(name)).rows == 3
 
 
+async def test_a_stream_refused_while_it_is_being_sent_is_told_why(knn):
+    name = await filled(knn, [])
+    upload = Upload(knn.connection, wire.ENROLL, name)
+    for user in "ab":
+        upload.add_profiles(await knn.describe(name), [(user, ["a"], "x")])
+    _, second = upload.signed()
+    for _ in range(30):
+        with pytest.raises(InvalidInputError, match="does not follow"):
+            await send(knn, [second] * 50)
+
+
 async def test_bad_input_changes_nothing(knn):
     name = await filled(knn, [("a", "x"), ("b", "y")])
     before = await knn.datasets()

@@ -5,10 +5,11 @@ each up to the size limit, and flow control keeps the others' bytes with their s
 """
 
 import asyncio
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
 from typing import TypeVar
 
-from halfsight.errors import BusyError, UnavailableError
+from halfsight.errors import BusyError, HalfsightError, UnavailableError
 from halfsight.servers.common.config import Requests
 from halfsight.servers.common.limits import Gate
 from halfsight.wire.link import Stream
@@ -31,6 +32,23 @@ class Intake:
                 request = decode(data)
                 del data
                 yield request
+
+    @asynccontextmanager
+    async def hearing_out(self, call: Stream) -> AsyncIterator[None]:
+        """Before refusing a stream, let its sender finish, for a moment.
+
+        A Python client that is still writing when the refusal comes loses the reason for it.
+        """
+        try:
+            yield
+        except (BusyError, UnavailableError):  # What it reports instead means the same: try again.
+            raise
+        except HalfsightError:
+            with suppress(TimeoutError, HalfsightError):
+                async with asyncio.timeout(_TURN_S):
+                    while isinstance(await self._read(call), bytes):
+                        pass
+            raise
 
     async def _read(self, call: Stream) -> object:
         try:

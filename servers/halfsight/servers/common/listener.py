@@ -10,7 +10,7 @@ import logging
 import socket
 import time
 from collections.abc import Awaitable, Callable, Mapping
-from contextlib import aclosing
+from contextlib import aclosing, nullcontext
 from functools import partial
 from typing import Any
 
@@ -161,7 +161,10 @@ class Listener:
         decode = partial(decode_request, method, handler.request_deserializer)
 
         async def behaviour(context: Context) -> Any:
-            async with aclosing(self._intake.requests(context, decode)) as requests:
+            async with (
+                self._intake.hearing_out(context) if handler.request_streaming else nullcontext(),
+                aclosing(self._intake.requests(context, decode)) as requests,
+            ):
                 request = requests if handler.request_streaming else await anext(requests, None)
                 if request is None:
                     raise InvalidInputError(f"{method} needs a request")
