@@ -30,7 +30,4 @@ async def vote(party: Party, shape: Shape, labels: Ring, label_bits: int, k: int
     beaten[:, later, earlier] = party.public(1) - beaten[:, earlier, later]
     unbeaten = (await party.one_hot(beaten.sum(axis=2), shape.label_bits, 1, _ANSWER_BITS))[..., 0]
     winners = (unbeaten * np.arange(shape.classes, dtype=np.uint64)).sum(axis=1)
-    # The dealer knows the tables behind these shares, and might be the label's recipient too.
-    noise = party.coin.array(queries)
-    winners = winners + noise if party.index == 0 else winners - noise
-    return [int(winner) % (1 << _ANSWER_BITS) for winner in winners]
+    return [int(winner) % (1 << _ANSWER_BITS) for winner in party.for_recipient(winners)]

@@ -1,7 +1,9 @@
 """One party's end of a conversation with the other: openings, and the coin that they share."""
 
+from typing import Any
+
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from halfsight.mpc.link import Link
 from halfsight.mpc.prg import SEED_BYTES, Prg, new_seed
@@ -24,6 +26,15 @@ class Session:
         """This party's share of values that both know."""
         ring = np.asarray(values).astype(np.uint64)
         return ring if self.index == 0 else np.zeros_like(ring)
+
+    def for_recipient(self, shares: NDArray[Any]) -> NDArray[Any]:
+        """New shares of the same values, for someone who will be given both.
+
+        The dealer knows the masks behind the old ones, and might be that recipient too.
+        """
+        pad = self.coin.array(shares.shape, shares.dtype)
+        fresh: NDArray[Any] = shares + pad if self.index == 0 else shares - pad
+        return fresh
 
     async def exchange(self, message: bytes) -> bytes:
         """Swap messages: one round."""

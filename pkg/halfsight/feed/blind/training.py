@@ -81,9 +81,7 @@ class Run:
             people = nobody if users is None else await self.model.read_people(users)
             scores = await self._scores(people, model.table)
             shares = np.hstack([scores, np.tile(weights, (len(people), 1))])
-            # A user sees both shares. The coin hides what they would say to one who has the masks.
-            pad = party.coin.array(shares.shape, np.uint32)
-            yield list(map(release.encode, shares + pad if party.index == 0 else shares - pad))
+            yield list(map(release.encode, party.for_recipient(shares)))
             self._report("Releasing", users.stop if users else 0, len(self._bundles))
 
     async def _prepare(self) -> None:
