@@ -47,6 +47,8 @@ async def test_the_papers_methods_send_the_same_sizes_on_any_data(method, dealer
 async def test_the_papers_methods_open_only_uniform_values(monkeypatch, method, dealer):
     """Uniform messages are not enough: the two messages of an opening must add up to noise."""
     opened = {"open": [], "open_words": [], "open_bits": []}
+    if method is Method.SORT_AND_SWAP:
+        opened["open_compound"] = []
 
     def spy(name):
         original = getattr(Session, name)
@@ -54,6 +56,7 @@ async def test_the_papers_methods_open_only_uniform_values(monkeypatch, method, 
         async def recorded(self, shares, *bits):
             values = await original(self, shares, *bits)
             width = bits[0] if bits else 1 if name == "open_bits" else 64
+            width = getattr(width, "bits", width)
             if self.index == 0:
                 planes = values.reshape(-1, 1) >> np.arange(width, dtype=np.uint64) & 1
                 opened[name].append(planes.astype(np.uint8).ravel())
@@ -96,7 +99,7 @@ async def test_shuffle_select_takes_as_many_comparisons_on_any_data(monkeypatch)
             except StopIteration as stop:
                 counts.append(count)
                 return stop.value
-            count += len(pairs[0])
+            count += len(pairs)
             result = yield pairs
 
     monkeypatch.setattr(shuffle_select, "_search", recorded)

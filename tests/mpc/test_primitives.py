@@ -10,8 +10,10 @@ from scipy.stats import chisquare
 
 from halfsight.errors import ProtocolError
 from halfsight.mpc import comparison, costs
+from halfsight.mpc.compound import Compound
 from halfsight.mpc.prg import Prg
 from halfsight.mpc.ring import pack, unpack
+from halfsight.mpc.shuffle import draw_orders
 from tests.support.parties import both_back_ends, reveal, run_pair, share, share_bits
 
 widths = st.integers(2, 64)
@@ -53,6 +55,30 @@ async def test_product(dealer, bits, data):
     )
     assert (reveal(run, bits) == reveal(share(x * y), bits)).all()
     assert not dealer or cost_of(run) == costs.product(len(x), bits)
+
+
+@both_back_ends
+@settings(max_examples=15)
+@given(st.integers(2, 32), st.integers(1, 9), st.data())
+async def test_cross(dealer, bits, others, data):
+    x, y = (np.resize(data.draw(signed(bits)), (13, 1 + others)) for _ in range(2))
+    xs, ys = share(x), share(y)
+    run = await run_pair(lambda party: party.cross(xs[party.index], ys[party.index], bits), dealer)
+    crossed = x[:, :1] * y[:, 1:] - y[:, :1] * x[:, 1:]
+    assert (reveal(run, bits) == reveal(share(crossed), bits)).all()
+    assert not dealer or cost_of(run) == costs.cross(13, others, bits)
+
+
+@given(st.lists(st.integers(1, 16), min_size=1, max_size=4), st.data())
+def test_no_carry_or_borrow_leaves_a_part_of_a_compound(sizes, data):
+    word = Compound(sizes)
+    x, y = (np.array([[np.resize(data.draw(signed(s)), 9)] for s in sizes]) for _ in range(2))
+    words = [word.join(iter(side.astype(np.uint64))) for side in (x, y)]
+    for total, expected in (word.add(*words), x + y), (word.subtract(*words), x - y):
+        parts = np.empty(x.shape, np.uint64)
+        word.split(total, iter(parts))
+        for part, values, size in zip(parts, expected, sizes, strict=True):
+            assert (part % 2**size == values % 2**size).all()
 
 
 @both_back_ends
@@ -151,6 +177,31 @@ async def test_the_dealers_seeds_do_not_fix_the_permutation(monkeypatch):
     assert reveal(runs[0]).tolist() != reveal(runs[1]).tolist()
 
 
+@both_back_ends
+async def test_permute_keeps_rows_whole_over_several_words(dealer):
+    sizes = 31, 33, 64, 1, 40, 30
+    table = np.array([np.arange(-50, 50)[None] * (2**size // 101 | 1) for size in sizes])
+    columns = share(table)
+    run = await run_pair(lambda party: party.permute(columns[party.index], sizes), dealer)
+
+    def rows(shares):
+        parts = (reveal(pair, size)[0] for *pair, size in zip(*shares, sizes, strict=True))
+        return sorted(zip(*parts, strict=True))
+
+    assert rows(run) == rows(columns)
+    assert not dealer or cost_of(run) == costs.permute(100, sizes)
+
+
+def test_a_draw_that_would_favour_some_places_is_passed_over():
+    class Listed:
+        draws = iter([0, 0, 2**32 - 1, 2**32 - 2])  # only the first 2**32 - 1 divide by 3
+
+        def array(self, count, dtype):
+            return np.fromiter(self.draws, dtype, count)
+
+    assert draw_orders(Listed(), 1, 3).tolist() == [[2, 1, 0]]
+
+
 def test_rows_whose_keys_tie_are_shuffled_again():
     class Coarse(Prg):
         def array(self, shape, dtype=np.uint64):
@@ -165,7 +216,7 @@ def test_rows_whose_keys_tie_are_shuffled_again():
 @both_back_ends
 async def test_scan(dealer):
     rng = np.random.default_rng(0)
-    matrix, vectors = rng.integers(0, 2**16, (50, 77)), rng.integers(0, 2, (3, 77))
+    matrix, vectors = rng.integers(0, 2**16, (50, 77)), rng.integers(0, 2, (6, 77))
     rows, asked = share(matrix), share(vectors)
 
     async def protocol(party):
@@ -174,7 +225,7 @@ async def test_scan(dealer):
 
     run = await run_pair(protocol, dealer)
     assert (reveal(run, 16) == (vectors @ matrix.T).astype(np.int16)).all()
-    parts = costs.hold_rows(41, 77), costs.hold_rows(9, 77), costs.scan(3, 50, 77)
+    parts = costs.hold_rows(41, 77), costs.hold_rows(9, 77), costs.scan(6, 50, 77)
     assert not dealer or cost_of(run) == costs.Cost(
         *np.sum([list(vars(part).values()) for part in parts], 0)
     )

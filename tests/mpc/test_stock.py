@@ -37,9 +37,13 @@ async def test_no_unit_is_handed_out_twice_within_or_across_sessions(dealer):
 
 
 async def test_a_repeated_job_orders_what_it_used_and_no_more():
-    run = await run_pair(jobs([50], [50], [50], [50]))
-    assert ordered(run)[:-1] == [50, 100, 50, 50, 50]
+    run = await run_pair(jobs(*[[5000]] * 4))
+    assert ordered(run)[:-1] == [5000, 10_000, 5000, 5000, 5000]
     assert run.dealer_saw[0] == []
+
+
+async def test_what_a_job_uses_little_of_is_ordered_for_many_jobs_at_once():
+    assert ordered(await run_pair(jobs(*[[2]] * 70)))[:-1] == [2, 64, 64, 64]
 
 
 async def test_the_stock_is_bounded(monkeypatch):

@@ -2,10 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
+
+import numba
 
 from halfsight.knn.shape import Shape
 from halfsight.mpc.party import Party
-from halfsight.mpc.ring import Bits, Ring
+from halfsight.mpc.ring import Bits, Ring, kernel, reads, writes
 
 OVERLAP, UNION, PLACE, LABEL = range(4)
 Columns = Sequence[Ring] | Ring
@@ -37,11 +40,19 @@ class Order:
         """The width at which each column must be shared."""
         return self.cross_bits, self.cross_bits, self.key_bits, self.shape.label_bits
 
-    async def nearer(self, party: Party, left: Ring, right: Ring) -> Bits:
-        """Shares of "left comes before right". Costs one product and one sign test.
+    async def nearer(self, party: Party, groups: Ring) -> Bits:
+        """Shares of "a group's first row comes before this one", for each of its other rows.
 
-        Shifting the cross product up past the places widens its ring by as much.
+        `groups` is (columns, groups, rows). Shifting the cross product up past the places widens
+        its ring by as much.
         """
-        crossed = await party.product(left[:PLACE], right[UNION::-1], self.cross_bits)
-        key = (crossed[UNION] - crossed[OVERLAP]) << self.place_bits
-        return await party.sign(key + left[PLACE] - right[PLACE], self.key_bits)
+        keys = await party.cross(groups[UNION], groups[OVERLAP], self.cross_bits)
+        _break_ties(groups[PLACE], self.place_bits, keys)
+        return await party.sign(keys, self.key_bits)
+
+
+@kernel(reads(2), numba.uint64, writes(2))
+def _break_ties(places: Ring, bits: Any, keys: Ring) -> None:
+    for group in range(keys.shape[0]):
+        for at in range(keys.shape[1]):
+            keys[group, at] = (keys[group, at] << bits) + places[group, 0] - places[group, at + 1]

@@ -5,24 +5,25 @@ random permutation whatever the data. Any strategy may therefore choose the next
 the earlier results. This one keeps the number of stages low: four at 8,000 rows.
 """
 
-import functools
 import math
 from collections.abc import Generator
 
+import numba
 import numpy as np
 from numpy.typing import NDArray
 
 from halfsight.knn.order import LABEL, Columns, Order
 from halfsight.mpc.party import Party
-from halfsight.mpc.ring import Bits
+from halfsight.mpc.ring import Bits, kernel, reads, writes
 
 _STAGE_COMPARISONS = 3000  # about as many take as long as one stage's rounds
 _MIN_COMPARISONS = 200  # a query's part of a stage in a large batch
 _MIN_PIVOTS = 5  # fewer random pivots narrow the search less than one well-chosen one
+_GROUP = 8  # rows that share one masked copy of the row that they are compared with
 
 _Rows = NDArray[np.int64]
-_Search = Generator[tuple[_Rows, _Rows], Bits, _Rows]
-"""Yields pairs of rows, and is sent whether each left row is nearer than its right one."""
+_Search = Generator[_Rows, Bits, _Rows]
+"""Yields groups of rows, and is sent whether each group's first is nearer than each other one."""
 
 
 def ring_bits(order: Order) -> int:
@@ -49,11 +50,11 @@ async def nearest(party: Party, order: Order, columns: Columns, k: int) -> Colum
                 found[query] = stop.value
         if not asked:
             return table.take(found, axis=1)
-        sides = zip(*asked.values(), strict=True)
-        left, right = (table[:LABEL].take(np.concatenate(side), axis=1) for side in sides)
-        opened = await party.open_bits(await order.nearer(party, left, right))
-        ends = np.cumsum([len(pairs[0]) for pairs in asked.values()])
-        results = dict(zip(asked, np.split(opened, ends[:-1]), strict=True))
+        groups = table[:LABEL].take(np.concatenate(list(asked.values())), axis=1)
+        opened = await party.open_bits(await order.nearer(party, groups))
+        results = {}
+        for query, own in asked.items():
+            results[query], opened = opened[: len(own)], opened[len(own) :]
 
 
 def _search(rows: _Rows, k: int, budget: int) -> _Search:
@@ -68,22 +69,21 @@ def _search(rows: _Rows, k: int, budget: int) -> _Search:
         else:
             size = math.isqrt(max(4 * budget // 3, len(rows) // 6))
             pivots = _bracket((yield from _sorted(rows[:size])), k / len(rows))
-        nearer = yield np.repeat(pivots, len(rows)), np.tile(rows, len(pivots))
-        buckets = nearer.reshape(len(pivots), -1).sum(axis=0, dtype=np.int64)
-        boundary = np.bincount(buckets).cumsum().searchsorted(k)
-        chosen.append(rows[buckets < boundary])
-        k -= len(chosen[-1])
-        rows = rows[buckets == boundary]
-        if k < len(rows):  # a pivot is the farthest row of its bucket
-            rows = rows[(rows != pivots[:, None]).all(axis=0)]
+        groups = np.empty((len(pivots), -(-len(rows) // _GROUP), 1 + _GROUP), np.int64)
+        _fill(pivots, rows, 0, groups)
+        nearer = yield groups.reshape(-1, 1 + _GROUP)
+        before, rows = _divide(pivots, rows, nearer.reshape(len(pivots), -1), k)
+        chosen.append(before)
+        k -= len(before)
     return np.concatenate([*chosen, rows])
 
 
 def _sorted(rows: _Rows) -> _Search:
-    """The rows from nearest to farthest, by comparing all pairs at once."""
-    left, right = _all_pairs(len(rows))
-    nearer = yield rows[left], rows[right]
-    return rows[np.bincount(np.where(nearer, right, left), minlength=len(rows)).argsort()]
+    """The rows from nearest to farthest. Round a circle, each meets the half that follow it."""
+    groups = np.empty((len(rows), -(-(len(rows) // 2) // _GROUP), 1 + _GROUP), np.int64)
+    _fill(rows, rows, 1, groups)
+    nearer = yield groups.reshape(-1, 1 + _GROUP)
+    return _rank(rows, nearer.reshape(len(rows), -1))
 
 
 def _bracket(sample: _Rows, fraction: float) -> _Rows:
@@ -94,7 +94,61 @@ def _bracket(sample: _Rows, fraction: float) -> _Rows:
     return sample[[rank for rank in ranks if 0 <= rank < len(sample)] or [len(sample) // 2]]
 
 
-@functools.lru_cache(maxsize=128)
-def _all_pairs(count: int) -> tuple[_Rows, _Rows]:
-    left, right = np.triu_indices(count, 1)
-    return left, right
+@kernel(reads(1, numba.int64), reads(1, numba.int64), numba.int64, writes(3, numba.int64))
+def _fill(firsts: _Rows, rows: _Rows, step: int, groups: _Rows) -> None:
+    """The groups of first i take the rows in a circle, starting at step·(i + 1)."""
+    for first in range(len(firsts)):
+        at = step * (first + 1)
+        for group in range(groups.shape[1]):
+            groups[first, group, 0] = firsts[first]
+            for other in range(_GROUP):
+                at = at if at < len(rows) else 0
+                groups[first, group, 1 + other] = rows[at]
+                at += 1
+
+
+@kernel(reads(1, numba.int64), reads(2, numba.uint8))
+def _rank(rows: _Rows, nearer: Bits) -> _Rows:
+    count = len(rows)
+    ranks = np.zeros(count, np.int64)
+    for first in range(count):
+        # Opposite rows of an even circle have met twice, and count once.
+        for gap in range(1, (count - 1 + (2 * first < count)) // 2 + 1):
+            ranks[(first + gap) % count if nearer[first, gap - 1] else first] += 1
+    ranked = rows.copy()
+    for at in range(count):
+        ranked[ranks[at]] = rows[at]
+    return ranked
+
+
+@kernel(reads(1, numba.int64), reads(1, numba.int64), reads(2, numba.uint8), numba.int64)
+def _divide(pivots: _Rows, rows: _Rows, nearer: Bits, k: int) -> tuple[_Rows, _Rows]:
+    """The rows that are surely among the nearest k, and those that still may be.
+
+    A row's bucket is the number of pivots that are nearer, so a pivot is its bucket's farthest.
+    """
+    buckets = np.zeros(len(rows), np.int64)
+    for pivot in range(len(pivots)):
+        for at in range(len(rows)):
+            buckets[at] += nearer[pivot, at]
+    sizes = np.zeros(len(pivots) + 1, np.int64)
+    for bucket in buckets:
+        sizes[bucket] += 1
+    boundary = sure = 0
+    while sure + sizes[boundary] < k:
+        sure += sizes[boundary]
+        boundary += 1
+    all_needed = sure + sizes[boundary] == k
+    kept = np.empty(sure + sizes[boundary], np.int64)
+    before, within = 0, sure
+    for at in range(len(rows)):
+        if buckets[at] < boundary:
+            kept[before] = rows[at]
+            before += 1
+        elif buckets[at] == boundary:
+            needed = True
+            for pivot in pivots:
+                needed &= all_needed or rows[at] != pivot
+            kept[within] = rows[at]
+            within += needed
+    return kept[:sure], kept[sure:within]

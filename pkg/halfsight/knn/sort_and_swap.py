@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from halfsight.knn.order import Columns, Order
+from halfsight.knn.order import LABEL, Columns, Order
 from halfsight.mpc.party import Party
 
 _Places = NDArray[np.int64]
@@ -50,8 +50,9 @@ async def nearest(
     table, bits = np.stack(list(columns)), ring_bits(order)
     for near, far in schedule(table.shape[2], k):
         first, second = table.take(near, axis=2), table.take(far, axis=2)
-        swap = await party.bits_to_ring(await order.nearer(party, second, first), bits)
-        moved = await party.product(swap, second - first, bits)
+        pairs = np.stack([second[:LABEL], first[:LABEL]], axis=-1).reshape(LABEL, -1, 2)
+        swap = await party.bits_to_ring(await order.nearer(party, pairs), bits)
+        moved = await party.product(swap.reshape(first.shape[1:]), second - first, bits)
         table[..., near] = first + moved
         table[..., far] = second - moved
     return table[..., :k]

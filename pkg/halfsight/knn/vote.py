@@ -8,6 +8,7 @@ from halfsight.mpc.ring import Ring
 
 _TALLY_CELLS = 1 << 21  # bounds the memory of one-hot labels
 _ANSWER_BITS = 8
+_LOOK_UP_BITS = 10  # a table of two classes' winners stays small up to this width
 
 
 async def vote(party: Party, shape: Shape, labels: Ring, label_bits: int, k: int) -> list[int]:
@@ -23,11 +24,21 @@ async def vote(party: Party, shape: Shape, labels: Ring, label_bits: int, k: int
         some = labels[:, start : start + step]
         votes += (await party.one_hot(some, label_bits, shape.classes, bits)).sum(axis=1)
 
+    if shape.classes == 2 and bits <= _LOOK_UP_BITS:
+        lead = await party.one_hot(votes[:, 1] - votes[:, 0], bits, k + 1, _ANSWER_BITS)
+        winners = lead[:, 1:].sum(axis=1)
+    else:
+        winners = await _unbeaten(party, shape, votes, bits)
+    return [int(winner) % (1 << _ANSWER_BITS) for winner in party.for_recipient(winners)]
+
+
+async def _unbeaten(party: Party, shape: Shape, votes: Ring, bits: int) -> Ring:
+    """Compare every two classes, and pick the one that loses to none."""
     earlier, later = np.triu_indices(shape.classes, 1)
     upset = await party.sign(votes[:, earlier] - votes[:, later], bits)
-    beaten = np.zeros((queries, shape.classes, shape.classes), np.uint64)
+    beaten = np.zeros((len(votes), shape.classes, shape.classes), np.uint64)
     beaten[:, earlier, later] = await party.bits_to_ring(upset, shape.label_bits)
     beaten[:, later, earlier] = party.public(1) - beaten[:, earlier, later]
     unbeaten = (await party.one_hot(beaten.sum(axis=2), shape.label_bits, 1, _ANSWER_BITS))[..., 0]
-    winners = (unbeaten * np.arange(shape.classes, dtype=np.uint64)).sum(axis=1)
-    return [int(winner) % (1 << _ANSWER_BITS) for winner in party.for_recipient(winners)]
+    winners: Ring = (unbeaten * np.arange(shape.classes, dtype=np.uint64)).sum(axis=1)
+    return winners

@@ -24,7 +24,7 @@ from typing import Any
 import numba
 import numpy as np
 
-from halfsight.mpc.correlation import Arrays, Correlation, Desk, Field
+from halfsight.mpc.correlation import Arrays, Correlation, Desk, Field, outline
 from halfsight.mpc.masks import in_words, lanes, word_count
 from halfsight.mpc.ring import Bits, Ring, Words, kernel, reads, transpose, writes
 from halfsight.mpc.session import Session
@@ -64,7 +64,8 @@ class SignMask(Correlation):
     def relate(self, first: Arrays, second: Arrays, desk: Desk) -> Arrays:
         top, digits = self.sliced(first[0] + second[0])
         values = [top, digits]
-        for mine, theirs, field in zip(first[1:], second[1:], self.derived()[2:], strict=True):
+        fields = outline(self).derived[2:]
+        for mine, theirs, field in zip(first[1:], second[1:], fields, strict=True):
             values.append(np.empty((len(top), *field.shape), np.uint64))
             _monomials(mine ^ theirs, values[-1])
         return values

@@ -5,14 +5,16 @@ The first party expands its share of the `derived` fields too, so all that trave
 party's share of those: the correction.
 """
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from halfsight.mpc.compound import Compound
 from halfsight.mpc.prg import Prg
 from halfsight.mpc.ring import packed_size
 
@@ -35,12 +37,24 @@ class Field:
     def packed_size(self, count: int) -> int:
         return packed_size(count * math.prod(self.shape), self.bits)
 
+    def rest(self, values: NDArray[Any], share: NDArray[Any]) -> NDArray[Any]:
+        """The other share of these values."""
+        other: NDArray[Any] = values ^ share if self.xor else values - share
+        return other
 
-class PermutationField(Field):
-    """A free field that holds a uniform permutation of `range(shape[0])`."""
 
-    def draw(self, prg: Prg, count: int) -> NDArray[Any]:
-        return np.stack([prg.permutation(self.shape[0]) for _ in range(count)])
+@dataclass(frozen=True, kw_only=True)
+class CompoundField(Field):
+    """Words whose parts are each shared in a ring of their own."""
+
+    word: Compound
+
+    @classmethod
+    def of(cls, word: Compound, *shape: int) -> Self:
+        return cls(word.bits, shape, word=word)
+
+    def rest(self, values: NDArray[Any], share: NDArray[Any]) -> NDArray[Any]:
+        return self.word.subtract(values, share)
 
 
 @dataclass(repr=False)
@@ -81,14 +95,29 @@ class Correlation:
 
     def correction_size(self, count: int) -> int:
         """How many bytes the dealer sends for `count` units."""
-        return sum(field.packed_size(count) for field in self.derived())
-
-    def expanded_size(self) -> int:
-        """About how many bytes of memory one unit takes once it is ready for use."""
-        return sum(8 * math.prod(field.shape) for field in (*self.free(0), *self.derived()))
+        return sum([field.packed_size(count) for field in outline(self).derived])
 
     def expand(self, seed: bytes, index: int, lot: int, count: int) -> tuple[Arrays, Arrays]:
         """What a party's seed gives for one lot: free fields, and the first party's derived."""
-        prg = Prg(seed, b"lot %d" % lot)
-        free = [field.draw(prg, count) for field in self.free(index)]
-        return free, [field.draw(prg, count) for field in self.derived() if index == 0]
+        prg, fields = Prg(seed, b"lot %d" % lot), outline(self)
+        free = [field.draw(prg, count) for field in fields.free[index]]
+        return free, [field.draw(prg, count) for field in fields.derived if index == 0]
+
+
+class Outline(NamedTuple):
+    """A correlation's fields, and the bytes that one unit takes."""
+
+    free: tuple[Sequence[Field], Sequence[Field]]
+    derived: Sequence[Field]
+    correction_bytes: int
+    """On its way from the dealer. At least 1, as is the next."""
+    expanded_bytes: int
+    """In memory, roughly, once it is ready for use."""
+
+
+@functools.lru_cache(maxsize=256)
+def outline(spec: Correlation) -> Outline:
+    free, derived = (spec.free(0), spec.free(1)), spec.derived()
+    correction = sum(field.packed_size(1) for field in derived)
+    expanded = sum(8 * math.prod(field.shape) for field in (*free[0], *derived))
+    return Outline(free, derived, max(correction, 1), max(expanded, 1))

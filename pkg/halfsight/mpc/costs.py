@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from halfsight.mpc.comparison import plan
+from halfsight.mpc.compound import compounds
 from halfsight.mpc.masks import word_count
 from halfsight.mpc.party import SCAN_BITS
 from halfsight.mpc.ring import packed_size
@@ -20,6 +21,10 @@ class Cost:
 
 def product(count: int, bits: int) -> Cost:
     return Cost(1, packed_size(2 * count, bits), packed_size(count, bits))
+
+
+def cross(groups: int, others: int, bits: int) -> Cost:
+    return Cost(1, packed_size(groups * (1 + others), 2 * bits), packed_size(groups * others, bits))
 
 
 def sign(count: int, bits: int) -> Cost:
@@ -45,7 +50,7 @@ def one_hot(count: int, bits: int, to: int) -> Cost:
 
 
 def permute(count: int, widths: Sequence[int]) -> Cost:
-    size = sum(packed_size(count, bits) for bits in widths)
+    size = sum(packed_size(count, word.bits) for word in compounds(tuple(widths)))
     return Cost(2, size, size)
 
 

@@ -5,10 +5,10 @@ import json
 from typing import Any
 
 from halfsight.errors import ProtocolError
-from halfsight.mpc.correlation import Correlation, Desk
+from halfsight.mpc.correlation import Correlation, Desk, outline
 from halfsight.mpc.link import Link
 from halfsight.mpc.prg import new_seed
-from halfsight.mpc.ring import pack
+from halfsight.mpc.ring import packed
 
 _INLINE_BYTES = 1 << 18  # a smaller lot is made sooner than a thread could take it over
 
@@ -22,7 +22,7 @@ async def deal(first: Link, second: Link) -> None:
     await first.send(desk.seeds[0])
     await second.send(desk.seeds[1])
     while True:
-        delivery: list[bytes] = []
+        delivery: list[memoryview] = []
         for spec, lot, count in read_order(await second.receive()):
             if spec.private:
                 desk.secrets = await first.receive(), await second.receive()
@@ -44,13 +44,13 @@ def read_order(order: bytes) -> list[tuple[Correlation, int, int]]:
         raise ProtocolError("a server ordered an unknown correlation: run one version") from None
 
 
-def _correction(desk: Desk, spec: Correlation, lot: int, count: int) -> list[bytes]:
+def _correction(desk: Desk, spec: Correlation, lot: int, count: int) -> list[memoryview]:
     first, shares = spec.expand(desk.seeds[0], 0, lot, count)
     second, _ = spec.expand(desk.seeds[1], 1, lot, count)
     values = spec.relate(first, second, desk)
     return [
-        pack(value ^ share if field.xor else value - share, field.bits)
-        for field, value, share in zip(spec.derived(), values, shares, strict=True)
+        packed(field.rest(value, share), field.bits).data
+        for field, value, share in zip(outline(spec).derived, values, shares, strict=True)
     ]
 
 

@@ -36,10 +36,10 @@ class ScanMask(Correlation):
     columns: int
 
     def free(self, index: int) -> Sequence[Field]:
-        return (Field(SCAN_BITS, (self.columns,)),)
+        return (Field(SCAN_BITS, (self.columns,), dtype=np.uint16),)
 
     def derived(self) -> Sequence[Field]:
-        return (Field(SCAN_BITS, (sum(rows for _, rows in self.blocks),)),)
+        return (Field(SCAN_BITS, (sum(rows for _, rows in self.blocks),), dtype=np.uint16),)
 
     def relate(self, first: Arrays, second: Arrays, desk: Desk) -> Arrays:
         for number, rows in self.blocks:
@@ -94,8 +94,8 @@ class DealtParty(Party):
             products = _apply(matrices, both)
         else:
             products = await asyncio.to_thread(_apply, matrices, both)
-        total: Ring = masked_product + products
-        return total
+        products += masked_product
+        return products.astype(np.uint64)
 
 
 def _apply(matrices: Sequence[_Matrix], vectors: Ring) -> _Matrix:
@@ -110,9 +110,21 @@ def _apply(matrices: Sequence[_Matrix], vectors: Ring) -> _Matrix:
 
 @kernel(reads(2, numba.uint16), reads(2, numba.uint16), numba.int64, writes(2, numba.uint16))
 def _multiply(matrix: _Matrix, vectors: _Matrix, start: int, products: _Matrix) -> None:
+    """Four vectors at a time where there are so many, as they can share each load of the matrix."""
+    fours = len(vectors) // 4 * 4
     for row in range(matrix.shape[0]):
-        for vector in range(vectors.shape[0]):
+        for at in range(0, fours, 4):
+            a = b = c = d = np.uint16(0)
+            for column in range(matrix.shape[1]):
+                entry = matrix[row, column]
+                a = np.uint16(a + entry * vectors[at, column])
+                b = np.uint16(b + entry * vectors[at + 1, column])
+                c = np.uint16(c + entry * vectors[at + 2, column])
+                d = np.uint16(d + entry * vectors[at + 3, column])
+            for offset, total in enumerate((a, b, c, d)):
+                products[at + offset, start + row] = total
+        for at in range(fours, len(vectors)):
             total = np.uint16(0)
             for column in range(matrix.shape[1]):
-                total = np.uint16(total + matrix[row, column] * vectors[vector, column])
-            products[vector, start + row] = total
+                total = np.uint16(total + matrix[row, column] * vectors[at, column])
+            products[at, start + row] = total

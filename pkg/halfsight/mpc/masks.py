@@ -1,12 +1,11 @@
-"""The correlations behind the arithmetic primitives and the shuffle."""
+"""The correlations behind the arithmetic primitives."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from halfsight.mpc.correlation import Arrays, Correlation, Desk, Field, PermutationField
+from halfsight.mpc.correlation import Arrays, Correlation, Desk, Field
 from halfsight.mpc.ring import Bits, Ring, Words, low_bits
 
 
@@ -80,32 +79,6 @@ class OneHotMask(Correlation):
         return [mask[:, None] == np.arange(1 << self.bits, dtype=np.uint64)]
 
 
-@dataclass(frozen=True)
-class Shuffle(Correlation):
-    """Each party's permutation and masks, with shares of what the masks become on their way."""
-
-    rows: int
-    widths: tuple[int, ...]
-
-    def free(self, index: int) -> Sequence[Field]:
-        return PermutationField(shape=(self.rows,)), *self.derived()
-
-    def derived(self) -> Sequence[Field]:
-        return [Field(bits, (self.rows,)) for bits in self.widths]
-
-    def relate(self, first: Arrays, second: Arrays, desk: Desk) -> Arrays:
-        before, after = flat_orders(first[0]), flat_orders(second[0])
-        return [
-            (late + early.take(before)).take(after)
-            for late, early in zip(first[1:], second[1:], strict=True)
-        ]
-
-
-def flat_orders(orders: NDArray[np.int64]) -> NDArray[np.int64]:
-    """One permutation a row, as indexes for `take` on a whole table of that shape."""
-    return orders + np.arange(0, orders.size, orders.shape[1])[:, None]
-
-
 def lanes(words: Words) -> Bits:
     """The 64 bits of each word, in order."""
     return np.unpackbits(np.ascontiguousarray(words).view(np.uint8), bitorder="little")
@@ -113,6 +86,8 @@ def lanes(words: Words) -> Bits:
 
 def in_words(values: Ring) -> Ring:
     """The values in rows of 64, the last row filled up with zeros."""
+    if values.size % 64 == 0:
+        return values.reshape(-1, 64)
     padded = np.zeros(word_count(values.size) * 64, np.uint64)
     padded[: values.size] = values.ravel()
     return padded.reshape(-1, 64)

@@ -8,22 +8,15 @@ the rounds and bytes of each.
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
+import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from halfsight.mpc import comparison
-from halfsight.mpc.masks import (
-    DoubleBits,
-    OneHotMask,
-    ShiftMask,
-    Shuffle,
-    Triple,
-    flat_orders,
-    lanes,
-    word_count,
-)
-from halfsight.mpc.ring import Bits, Ring, pack, packed_size, require_size, unpack
+from halfsight.mpc import comparison, cross, shuffle
+from halfsight.mpc.masks import DoubleBits, OneHotMask, ShiftMask, Triple, lanes, word_count
+from halfsight.mpc.ring import Bits, Ring, kernel, reads, writes
 from halfsight.mpc.session import Session
 from halfsight.mpc.supply import Supply
 
@@ -58,6 +51,10 @@ class Party(Session, ABC):
         product: Ring = d
         return product
 
+    async def cross(self, x: Ring, y: Ring, bits: int) -> Ring:
+        """Shares of x[i, 0]·y[i, j] - y[i, 0]·x[i, j] for each j from 1. Needs bits <= 32."""
+        return await cross.cross(self, self.stock, x, y, bits)
+
     async def sign(self, x: Ring, bits: int = 64) -> Bits:
         """XOR shares of "x is negative", reading x as a signed integer of this width."""
         return await comparison.sign(self, self.stock, x, bits)
@@ -89,7 +86,8 @@ class Party(Session, ABC):
         mask, hot = await self.stock.take(OneHotMask(bits, to), x.size)
         opened = await self.open(x.ravel() + mask, bits)
         at = (opened.view(np.int64)[:, None] - np.arange(size)) & ((1 << bits) - 1)
-        return np.take_along_axis(hot, at, axis=1).reshape(*x.shape, size)
+        chosen: Ring = hot[np.arange(x.size)[:, None], at]
+        return chosen.reshape(*x.shape, size)
 
     async def permute(self, columns: Sequence[Ring], widths: Sequence[int]) -> Ring:
         """Shuffle tables, given as columns of shape (tables, rows), into (columns, tables, rows).
@@ -97,31 +95,7 @@ class Party(Session, ABC):
         Each table gets a fresh uniform permutation. It composes one of each party's, which the
         other lacks, with one from their coin, which the dealer lacks.
         """
-        tables, rows = columns[0].shape
-        order, *rest = await self.stock.take(Shuffle(rows, tuple(widths)), tables)
-        masks, moved_masks = rest[: len(widths)], rest[len(widths) :]
-        own = flat_orders(order)
-        coin = flat_orders(np.stack([self.coin.permutation(rows) for _ in range(tables)]))
-
-        async def send(parts: Sequence[Ring]) -> None:
-            masked = zip(parts, masks, widths, strict=True)
-            await self.peer.send(b"".join(pack(part + mask, bits) for part, mask, bits in masked))
-
-        async def receive() -> list[Ring]:
-            data = memoryview(await self.peer.receive())
-            ends = np.cumsum([0, *(packed_size(tables * rows, bits) for bits in widths)])
-            require_size(data, ends[-1])
-            spans = zip(ends, ends[1:], widths, strict=False)
-            return [unpack(data[start:end], (tables, rows), bits) for start, end, bits in spans]
-
-        self.rounds += 2
-        if self.index == 0:
-            await send([(x + y).take(own) for x, y in zip(columns, await receive(), strict=True)])
-            shares = [-moved for moved in moved_masks]
-        else:
-            await send(columns)
-            shares = [x.take(own) - m for x, m in zip(await receive(), moved_masks, strict=True)]
-        return np.stack([share.take(coin) for share in shares])
+        return await shuffle.permute(self, self.stock, columns, tuple(widths))
 
     @abstractmethod
     async def hold_rows(self, rows: Ring) -> HeldRows:
@@ -136,12 +110,20 @@ class Party(Session, ABC):
         """Each held row's product with each vector of bits, as (vectors, rows), modulo 2**16."""
 
     async def _shift(self, x: Ring, spec: ShiftMask) -> Ring:
-        # x's top bit is clear, so x + r wrapped exactly if r's top bit is set and the sum's is not.
         mask, mask_high, mask_top = await self.stock.take(spec, x.size)
-        opened = await self.open(x.ravel() + mask, spec.bits)
-        shifted: Ring = mask_top * (1 - (opened >> (spec.bits - 1)))
-        shifted <<= spec.bits - spec.shift
-        shifted -= mask_high
-        if self.index == 0:
-            shifted += opened >> spec.shift
-        return shifted.reshape(x.shape)
+        opened = await self.open((x + mask.reshape(x.shape)).ravel(), spec.bits)
+        _unmask(mask_high, mask_top, spec.bits, spec.shift, self.index == 0, opened)
+        return opened.reshape(x.shape)
+
+
+@kernel(reads(1), reads(1), numba.uint64, numba.uint64, numba.boolean, writes(1))
+def _unmask(high: Ring, top: Ring, bits: Any, shift: Any, first: bool, values: Ring) -> None:
+    """Turn each opened x + r into a share of x >> shift.
+
+    x's top bit is clear, so the sum wrapped exactly if r's top bit is set and its own is not.
+    """
+    for at in range(len(values)):
+        # Doubling after the shift keeps it under 64 places.
+        carry = (top[at] << (bits - shift - np.uint64(1))) * np.uint64(2)
+        wrapped = np.uint64(0) if values[at] >> (bits - np.uint64(1)) else carry
+        values[at] = (values[at] >> shift if first else np.uint64(0)) + wrapped - high[at]

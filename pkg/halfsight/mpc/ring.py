@@ -5,8 +5,8 @@ never reach the other party.
 """
 
 import math
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Literal, TypeVar, cast
 
 import numba
 import numpy as np
@@ -30,9 +30,9 @@ def kernel(*arguments: Any) -> Callable[[_Function], _Function]:
     return cast(Callable[[_Function], _Function], numba.njit([arguments], cache=True, nogil=True))
 
 
-def reads(dimensions: int, dtype: Any = numba.uint64) -> Any:
-    """The type of a contiguous array that a kernel only reads."""
-    return numba.types.Array(dtype, dimensions, "C", readonly=True)
+def reads(dimensions: int, dtype: Any = numba.uint64, layout: Literal["C", "A"] = "C") -> Any:
+    """The type of an array that a kernel only reads: contiguous, unless `layout` is "A"."""
+    return numba.types.Array(dtype, dimensions, layout, readonly=True)
 
 
 def writes(dimensions: int, dtype: Any = numba.uint64) -> Any:
@@ -52,11 +52,21 @@ def packed_size(count: int, bits: int) -> int:
 
 def pack(values: NDArray[Any], bits: int) -> bytes:
     """The low `bits` of each value, end to end, least significant first."""
+    return packed(values, bits).tobytes()
+
+
+def pack_all(arrays: Iterable[tuple[NDArray[Any], int]]) -> bytes:
+    """Several arrays with their widths, each packed from a new byte."""
+    return b"".join([packed(values, bits).data for values, bits in arrays])
+
+
+def packed(values: NDArray[Any], bits: int) -> NDArray[np.uint8]:
+    """`pack` without its last copy. The result may share memory with `values`."""
     if bits in _WHOLE_TYPES:
-        return values.astype(_WHOLE_TYPES[bits], copy=False).tobytes()
+        return values.astype(_WHOLE_TYPES[bits], copy=False).ravel().view(np.uint8)
     words = np.empty(values.size * bits // 64 + 1, np.uint64)
     _pack(values.astype(np.uint64, copy=False).ravel(), bits, words)
-    return words.view(np.uint8)[: packed_size(values.size, bits)].tobytes()
+    return words.view(np.uint8)[: packed_size(values.size, bits)]
 
 
 def unpack(
@@ -66,12 +76,26 @@ def unpack(
     count = math.prod(shape)
     require_size(data, packed_size(count, bits))
     if bits in _WHOLE_TYPES:
-        return np.require(np.frombuffer(data, _WHOLE_TYPES[bits]), dtype, "A").reshape(shape)
+        whole = np.frombuffer(data, _WHOLE_TYPES[bits])
+        return whole.astype(dtype, copy=not whole.flags.aligned).reshape(shape)
     words = np.empty(len(data) // 8 + 2, np.uint64)
     words.view(np.uint8)[: len(data)] = np.frombuffer(data, np.uint8)
     values = np.empty(count, np.uint64)
     _unpack(words, bits, values)
     return values.astype(dtype, copy=False).reshape(shape)
+
+
+def unpack_all(
+    data: bytes | memoryview, forms: Sequence[tuple[tuple[int, ...], int, DTypeLike]]
+) -> list[Ring]:
+    """The inverse of `pack_all`, given each array's shape, width and type."""
+    sizes = [packed_size(math.prod(shape), bits) for shape, bits, _ in forms]
+    require_size(data, sum(sizes))
+    rest, arrays = memoryview(data), []
+    for size, form in zip(sizes, forms, strict=True):
+        arrays.append(unpack(rest[:size], *form))
+        rest = rest[size:]
+    return arrays
 
 
 def require_size(data: bytes | memoryview, size: int) -> None:

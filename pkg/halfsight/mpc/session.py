@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from halfsight.mpc.compound import Compound
 from halfsight.mpc.link import Link
 from halfsight.mpc.prg import SEED_BYTES, Prg, new_seed
 from halfsight.mpc.ring import Bits, Ring, Words, low_bits, pack, packed_size, require_size, unpack
@@ -48,6 +49,11 @@ class Session:
         if bits < 64:
             values &= low_bits(bits)
         return values
+
+    async def open_compound(self, shares: Ring, word: Compound) -> Ring:
+        """The words behind shares of their parts. Bits above the last part mean nothing."""
+        theirs = await self.exchange(pack(shares, word.bits))
+        return word.add(shares, unpack(theirs, shares.shape, word.bits))
 
     async def open_words(self, shares: Words) -> Words:
         """The words behind XOR shares."""

@@ -5,10 +5,10 @@ from collections import deque
 from dataclasses import dataclass
 from typing import cast
 
-from halfsight.mpc.correlation import Arrays, Correlation
+from halfsight.mpc.correlation import Arrays, Correlation, outline
 from halfsight.mpc.link import Link
 from halfsight.mpc.prg import Prg
-from halfsight.mpc.ring import require_size, unpack
+from halfsight.mpc.ring import require_size, unpack_all
 from halfsight.mpc.supply import Lot, Supply
 
 
@@ -67,7 +67,7 @@ class Stock(Supply):
         self.expect(spec, count)
 
     def _unit_bytes(self, spec: Correlation) -> int:
-        return max(spec.correction_size(1), 1)
+        return outline(spec).correction_bytes
 
     def _new_lot(self, spec: Correlation, count: int, secret: bytes) -> _DealtLot:
         self._numbers += 1
@@ -82,11 +82,8 @@ class Stock(Supply):
         if self._index == 1:
             while lot.correction is None:
                 await self._receive_delivery()
-            rest, lot.correction = lot.correction, None
-            for field in lot.spec.derived():
-                size = field.packed_size(lot.count)
-                data, rest = rest[:size], rest[size:]
-                derived.append(unpack(data, (lot.count, *field.shape), field.bits, field.dtype))
+            forms = [((lot.count, *f.shape), f.bits, f.dtype) for f in outline(lot.spec).derived]
+            derived, lot.correction = unpack_all(lot.correction, forms), None
         return free + derived
 
     async def _receive_delivery(self) -> None:
@@ -97,7 +94,7 @@ class Stock(Supply):
         for lot, size in zip(lots, sizes, strict=True):
             own, delivery = delivery[:size], delivery[size:]
             # A small lot may wait long, and must not keep a large delivery in memory meanwhile.
-            lot.correction = own if 2 * size >= sum(sizes) else memoryview(bytes(own))
+            lot.correction = own if 4 * size >= sum(sizes) else memoryview(bytes(own))
 
 
 def mask_stream(seed: bytes, number: int) -> Prg:

@@ -9,13 +9,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from halfsight.mpc.correlation import Arrays, Correlation
+from halfsight.mpc.correlation import Arrays, Correlation, outline
 
 MAX_AHEAD_BYTES = 96 << 20
 """The most that `replenish` keeps on hand or on order."""
 _LOT_BYTES = 16 << 20  # in memory, where a whole lot is expanded at once
 _SMALL_LOT_BYTES = 1 << 16  # a job that keeps running short doubles its orders up to this
 _JOBS_AHEAD = 2  # a job's needs vary, and the next job may start before the order is filled
+_SMALL_JOBS = 32  # what a job uses little of is ordered for up to this many at once
 _JOBS_KEPT = 8  # a kind that so many jobs have not used is thrown away
 
 
@@ -72,7 +73,12 @@ class Supply(ABC):
                 del self._lots[spec]
         room = MAX_AHEAD_BYTES - sum(self._unit_bytes(s) * self._on_hand(s) for s in self._lots)
         for spec, used in self._used.items():
-            wanted = max(used, _JOBS_AHEAD * used - self._on_hand(spec))
+            short = _JOBS_AHEAD * used - self._on_hand(spec)
+            wanted = max(used, short)
+            # A lot has a fixed cost, which is nearly all the cost of a small one.
+            small = min(_SMALL_LOT_BYTES // outline(spec).expanded_bytes, _SMALL_JOBS * used)
+            if small > wanted:
+                wanted = small if short > 0 else 0
             if (count := min(wanted, room // self._unit_bytes(spec))) > 0:
                 self._order_in_lots(spec, count, self._ahead_lot_bytes)
                 room -= count * self._unit_bytes(spec)
@@ -102,9 +108,9 @@ class Supply(ABC):
         """The memory that a unit takes while it waits. At least 1."""
 
     def _order_in_lots(self, spec: Correlation, count: int, lot_bytes: int) -> None:
-        most = max(lot_bytes // max(spec.expanded_size(), 1), 1)
+        most = max(lot_bytes // outline(spec).expanded_bytes, 1)
         for start in range(0, count, most):
             self._order(spec, min(most, count - start))
 
     def _on_hand(self, spec: Correlation) -> int:
-        return sum(lot.count - lot.taken for lot in self._lots.get(spec, ()))
+        return sum([lot.count - lot.taken for lot in self._lots.get(spec, ())])

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from halfsight.mpc.correlation import Arrays, Correlation
+from halfsight.mpc.correlation import Arrays, Correlation, outline
 from halfsight.mpc.link import Link
 from halfsight.mpc.ot import recipes
 from halfsight.mpc.ot.extension import Transfers
@@ -45,7 +45,7 @@ class Workshop(Supply):
         self._lots[spec].append(Lot(spec, count))
 
     def _unit_bytes(self, spec: Correlation) -> int:
-        return spec.expanded_size()
+        return outline(spec).expanded_bytes
 
     async def _fill(self, lot: Lot) -> Arrays:
         return await recipes.make(lot.spec, self._transfers, lot.count)

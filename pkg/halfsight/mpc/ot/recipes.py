@@ -9,11 +9,14 @@ import math
 import numpy as np
 
 from halfsight.mpc.comparison import SignMask
+from halfsight.mpc.compound import compounds
 from halfsight.mpc.correlation import Arrays, Correlation
-from halfsight.mpc.masks import DoubleBits, OneHotMask, ShiftMask, Shuffle, Triple
+from halfsight.mpc.cross import CrossMask
+from halfsight.mpc.masks import DoubleBits, OneHotMask, ShiftMask, Triple
 from halfsight.mpc.ot import benes
 from halfsight.mpc.ot.extension import Transfers, Vectors
 from halfsight.mpc.ring import Bits, Ring, Words
+from halfsight.mpc.shuffle import Shuffle, draw_orders
 
 
 @functools.singledispatch
@@ -32,11 +35,21 @@ async def times_bit(ot: Transfers, bit: Bits, vectors: Vectors, bits: int) -> Ve
 
 @make.register
 async def _triple(spec: Triple, ot: Transfers, count: int) -> Arrays:
-    """Gilboa's product: one transfer for each bit of a."""
-    a, b = ot.random_bits(spec.bits, count), ot.random.array(count)
-    halves = await ot.multiply(a.ravel(), np.tile(b, (1, spec.bits)), spec.bits)
-    own = _number(a)
-    return [own, b, own * b + _number((halves[0] + halves[1]).reshape(a.shape))]
+    b = ot.random.array((1, count))
+    a, product = await _times_random(ot, b, spec.bits)
+    return [a, b[0], product[0]]
+
+
+@make.register
+async def _cross_mask(spec: CrossMask, ot: Transfers, count: int) -> Arrays:
+    others = ot.random.array((spec.others, 2 * count))
+    first, products = await _times_random(ot, others, spec.bits)
+    x, y = (
+        np.vstack(parts).T
+        for parts in zip(np.split(first, 2), np.hsplit(others, 2)[::-1], strict=True)
+    )
+    crossed = products[:, :count] - products[:, count:]
+    return [spec.pair.join(iter((x, y))), np.ascontiguousarray(crossed.T)]
 
 
 @make.register
@@ -90,7 +103,7 @@ async def _shuffle(spec: Shuffle, ot: Transfers, count: int) -> Arrays:
     π1(m0 + π0(m1)) is v + π1(u_1).
     """
     columns, bits = len(spec.widths), max(spec.widths)
-    orders = np.stack([ot.random.permutation(spec.rows) for _ in range(count)])
+    orders = draw_orders(ot.random, count, spec.rows)
     layers = list(zip(*map(benes.route, orders), strict=True))
     table = ot.random.array((columns, count, 2 * len(layers[0][0][1])))
     switched, held = np.zeros_like(table), table.copy()
@@ -104,8 +117,22 @@ async def _shuffle(spec: Shuffle, ot: Transfers, count: int) -> Arrays:
             side[:, :, 1] -= moved.reshape(columns, -1, layer[0][0])
     table, switched, held = (t[..., : spec.rows] for t in (table, switched, held))
     if ot.party.index == 0:
-        return [orders, *(table - switched), *held]
-    return [orders, *table, *(switched + np.take_along_axis(held, orders[None], axis=2))]
+        parts = iter([*(table - switched), *held])
+    else:
+        parts = iter([*table, *(switched + np.take_along_axis(held, orders[None], axis=2))])
+    return [orders, *(word.join(parts) for word in 2 * compounds(spec.widths))]
+
+
+async def _times_random(ot: Transfers, columns: Ring, bits: int) -> tuple[Ring, Ring]:
+    """Shares of a random factor for each shared column, and of their products.
+
+    This is Gilboa's product: one transfer for each bit of the factor.
+    """
+    planes = ot.random_bits(bits, columns.shape[1])
+    halves = await ot.multiply(planes.ravel(), np.tile(columns, (1, bits)), bits)
+    terms = (halves[0] + halves[1]).reshape(len(columns), *planes.shape)
+    factors = _number(planes)
+    return factors, factors * columns + np.stack([_number(term) for term in terms])
 
 
 async def _to_ring(ot: Transfers, bits: Bits, width: int) -> Vectors:
