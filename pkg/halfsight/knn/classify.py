@@ -14,7 +14,7 @@ from halfsight.knn.vote import vote
 from halfsight.mpc.party import Party
 from halfsight.mpc.ring import Ring
 
-_BATCH_CELLS = 1 << 17  # queries × rows at a time: enough to share rounds, and within the cache
+_BATCH_CELLS = 1 << 18  # queries × rows at a time: enough to share rounds, and within the cache
 
 _Nearest = Callable[[Party, Order, Columns, int], Awaitable[Columns]]
 _METHODS: dict[Method, tuple[Callable[[Order], int], _Nearest]] = {
@@ -36,16 +36,20 @@ async def classify(
     k: int,
     method: Method = Method.SHUFFLE_SELECT,
 ) -> list[int]:
-    """This party's one-byte share of each query's class index, from blocks in enrolment order."""
+    """This party's one-byte share of each query's class index, from blocks in enrolment order.
+
+    Replenish the stock afterwards, once the answers are on their way.
+    """
     order = Order(shape, sum(map(len, blocks)))
     check_k(k, order.rows)
     placed = dict(zip(itertools.accumulate(map(len, blocks), initial=0), blocks, strict=False))
     answers: list[int] = []
     for batch in _batches(len(queries), order.rows, shape):
+        if answers:
+            await party.stock.replenish()
         columns = await _nearest(party, order, placed, queries[batch], k, method)
         label_bits = shape.label_bits + (columns[LABEL].shape[1] > k)
         answers += await vote(party, shape, columns[LABEL], label_bits, k)
-        await party.stock.replenish()
     return answers
 
 
@@ -83,9 +87,10 @@ async def decide(party: Party, order: Order, shortlists: Sequence[Ring], k: int)
     table = np.concatenate(shortlists, axis=2)
     answers: list[int] = []
     for batch in _batches(table.shape[1], table.shape[2], order.shape):
+        if answers:
+            await party.stock.replenish()
         columns = await shuffle_select.nearest(party, order, table[:, batch], k)
         answers += await vote(party, order.shape, columns[LABEL], order.shape.label_bits, k)
-        await party.stock.replenish()
     return answers
 
 

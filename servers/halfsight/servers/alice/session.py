@@ -72,6 +72,7 @@ class Leader:
         party = self._snapshot.party
         _, k, method = requests[0].task
         labels = await self._snapshot.classify(table, queries, k, method)
+        await party.stock.replenish()
         answers = parse(KnnAnswers, await party.peer.receive()).answers
         party.rounds += 1  # the batch out, and the answers back
         self._unrehearsed, self._stocked, self._usual_k = None, True, k

@@ -72,6 +72,7 @@ class Follower:
             own, labels = labels[: request.queries], labels[request.queries :]
             reply.answers.append(_answer(verdict, own))
         await snapshot.party.peer.send(reply.SerializeToString())
+        await snapshot.party.stock.replenish()
 
     async def _admit(self, batch: KnnStep.Batch, request: KnnStep.Batch.Request) -> Asked:
         call = await self._back.authenticate(request.envelope, knn.CLASSIFY, Right.ASK)

@@ -129,7 +129,7 @@ class Snapshot:
         return touched
 
     async def classify(self, table: Table, queries: list[bytes], k: int, method: Method) -> bytes:
-        """This server's share of each query's label."""
+        """This server's share of each query's label. Replenish the stock afterwards."""
         blocks = [run.block for run in table.runs if run.block is not None]
         assert len(blocks) == len(table.runs), "mask() comes between read() and classify()"
         return bytes(await self._shards.classify(table.dataset.shape, blocks, queries, k, method))
@@ -137,6 +137,7 @@ class Snapshot:
     async def rehearse(self, table: Table, k: int) -> None:
         nothing = bytes(table.dataset.shape.query_bytes)
         await self.classify(table, [nothing], k, Method.SHUFFLE_SELECT)
+        await self.party.stock.replenish()
 
     def _drop(self, name: str) -> None:
         if (table := self._tables.pop(name, None)) is not None:
