@@ -17,7 +17,7 @@ from halfsight.mpc.party import Party
 from halfsight.mpc.ring import Bits, kernel, reads, writes
 
 _STAGE_COMPARISONS = 3000  # about as many take as long as one stage's rounds
-_MIN_COMPARISONS = 200  # a query's part of a stage in a large batch
+_MIN_COMPARISONS = 500  # a query's part of a stage in a large batch
 _MIN_PIVOTS = 5  # fewer random pivots narrow the search less than one well-chosen one
 _GROUP = 8  # rows that share one masked copy of the row that they are compared with
 
