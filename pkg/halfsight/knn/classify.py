@@ -13,6 +13,7 @@ from halfsight.knn.table import Block, similarities
 from halfsight.knn.vote import vote
 from halfsight.mpc.party import Party
 from halfsight.mpc.ring import Ring
+from halfsight.mpc.shuffle import Shuffle
 
 _BATCH_CELLS = 1 << 18  # queries × rows at a time: enough to share rounds, and within the cache
 
@@ -51,6 +52,13 @@ async def classify(
         label_bits = shape.label_bits + (columns[LABEL].shape[1] > k)
         answers += await vote(party, shape, columns[LABEL], label_bits, k)
     return answers
+
+
+async def anticipate(party: Party, shape: Shape, blocks: Sequence[Block]) -> None:
+    """After the rows change, order the parts of a default query that are made to fit them."""
+    order = Order(shape, sum(map(len, blocks)))
+    scan = party.scan_needs([block.likes for block in blocks])
+    await party.stock.reserve([*scan, Shuffle(order.rows, order.widths)])
 
 
 async def shortlist(

@@ -85,9 +85,13 @@ class DealtParty(Party):
     def release_rows(self, block: HeldRows) -> None:
         self.stock.tell(ForgetMask(block.number))
 
+    def scan_needs(self, blocks: Sequence[HeldRows]) -> Sequence[Correlation]:
+        columns = blocks[0].matrix.shape[1] // 2
+        return [ScanMask(tuple([(b.number, len(b.matrix)) for b in blocks]), columns)]
+
     async def scan(self, blocks: Sequence[HeldRows], vectors: Ring) -> Ring:
         matrices = [block.matrix for block in blocks]
-        spec = ScanMask(tuple((b.number, len(b.matrix)) for b in blocks), vectors.shape[1])
+        (spec,) = self.scan_needs(blocks)
         mask, masked_product = await self.stock.take(spec, len(vectors))
         both = np.hstack([vectors, await self.open(vectors - mask, SCAN_BITS)])
         if both.size * masked_product.shape[1] < _INLINE_PRODUCTS:

@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from halfsight.mpc import comparison, cross, shuffle
+from halfsight.mpc.correlation import Correlation
 from halfsight.mpc.masks import DoubleBits, OneHotMask, ShiftMask, Triple, lanes, word_count
 from halfsight.mpc.ring import Bits, Ring, kernel, reads, writes
 from halfsight.mpc.session import Session
@@ -108,6 +109,10 @@ class Party(Session, ABC):
     @abstractmethod
     async def scan(self, blocks: Sequence[HeldRows], vectors: Ring) -> Ring:
         """Each held row's product with each vector of bits, as (vectors, rows), modulo 2**16."""
+
+    @abstractmethod
+    def scan_needs(self, blocks: Sequence[HeldRows]) -> Sequence[Correlation]:
+        """What a scan of just these blocks takes from the stock for each vector."""
 
     async def _shift(self, x: Ring, spec: ShiftMask) -> Ring:
         mask, mask_high, mask_top = await self.stock.take(spec, x.size)

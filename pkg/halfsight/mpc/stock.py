@@ -46,12 +46,7 @@ class Stock(Supply):
         """Add to the next order a kind with no fields, which only changes the dealer's desk."""
         self._new_lot(spec, 1, b"")
 
-    async def replenish(self) -> None:
-        await super().replenish()
-        await self.send_order()
-
     async def send_order(self) -> None:
-        """Tell the dealer of all that is expected, without waiting for it."""
         order, self._unsent = self._unsent, []
         if order and self._index == 1:
             lines = [

@@ -5,6 +5,7 @@ Both parties make the same calls in the same order, so their lots match without 
 
 from abc import ABC, abstractmethod
 from collections import Counter, defaultdict, deque
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -63,6 +64,13 @@ class Supply(ABC):
             del self._lots[spec]
         return parts[0] if len(parts) == 1 else list(map(np.concatenate, zip(*parts, strict=True)))
 
+    async def reserve(self, specs: Iterable[Correlation]) -> None:
+        """Order one unit of each kind that is not on hand, for a job that is likely to come."""
+        for spec in specs:
+            if not self._on_hand(spec):
+                self._order(spec, 1)
+        await self.send_order()
+
     async def replenish(self) -> None:
         """End a job: order what it used, so that another like it need not wait."""
         self._idle_jobs = Counter(
@@ -83,6 +91,10 @@ class Supply(ABC):
                 self._order_in_lots(spec, count, self._ahead_lot_bytes)
                 room -= count * self._unit_bytes(spec)
         self.forget_use()
+        await self.send_order()
+
+    async def send_order(self) -> None:  # noqa: B027  Parties that make their own tell nobody.
+        """Tell whoever makes the lots of all that is ordered, without waiting for it."""
 
     def forget_use(self) -> None:
         """End a job that is unlikely to be repeated, ordering nothing."""

@@ -73,6 +73,9 @@ class OtParty(Party):
     def release_rows(self, block: HeldRows) -> None:
         """Nobody else holds anything of a block."""
 
+    def scan_needs(self, blocks: Sequence[HeldRows]) -> Sequence[Correlation]:
+        return ()
+
     async def scan(self, blocks: Sequence[HeldRows], vectors: Ring) -> Ring:
         """One transfer each way for each bit of a vector, with a column as its message."""
         # The low bit of an additive share of a bit is an XOR share of it.

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from halfsight.knn.classify import classify, decide, shortlist
+from halfsight.knn.classify import anticipate, classify, decide, shortlist
 from halfsight.knn.order import Order
 from halfsight.knn.shape import Method, Shape
 from halfsight.knn.table import Block
@@ -91,13 +91,17 @@ class Shards:
         else:
             await self._own.release(numbers[0])
 
+    async def anticipate(self, shape: Shape, blocks: Sequence[Held]) -> None:
+        """Order ahead for a query on these blocks. Workers order theirs when it comes."""
+        if blocks and not self._crew:
+            await anticipate(self.party, shape, self._own_blocks(blocks))
+
     async def classify(
         self, shape: Shape, blocks: Sequence[Held], queries: list[bytes], k: int, method: Method
     ) -> list[int]:
         """This server's share of each query's label, from blocks in enrolment order."""
         if not self._crew:
-            own = [self._own.blocks[block.number] for block in blocks]
-            return await classify(self.party, shape, own, queries, k, method)
+            return await classify(self.party, shape, self._own_blocks(blocks), queries, k, method)
         starts: defaultdict[int, dict[int, int]] = defaultdict(dict)
         rows = 0
         for block in blocks:
@@ -106,3 +110,6 @@ class Shards:
         order = Order(shape, rows)
         work = {worker: (order, own, queries, k, method) for worker, own in starts.items()}
         return await decide(self.party, order, await self._crew.each(Shard.shortlist, work), k)
+
+    def _own_blocks(self, blocks: Sequence[Held]) -> list[Block]:
+        return [self._own.blocks[block.number] for block in blocks]

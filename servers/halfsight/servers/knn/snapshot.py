@@ -35,12 +35,20 @@ class Table:
         self.dataset = dataset
         self.half = half
         self.runs: list[Run] = []
+        self.asked = False
+        """Whether a query has run since the last change."""
         self._retired = retired
         self._places: dict[bytes, int] = {}
         self._homes: dict[int, Run] = {}
 
     def __len__(self) -> int:
         return len(self._places)
+
+    @property
+    def blocks(self) -> list[Held]:
+        blocks = [run.block for run in self.runs if run.block is not None]
+        assert len(blocks) == len(self.runs), "mask() comes between read() and any query"
+        return blocks
 
     def apply(self, changes: Iterable[Record]) -> None:
         """Take in changes that come in order of place."""
@@ -125,14 +133,15 @@ class Snapshot:
                 blocks = await self._shards.prepare(table.dataset.shape, shares)
                 for run, block in zip(runs, blocks, strict=True):
                     run.block = block
-                touched = table
+                if table.asked:  # so a run of writes with no query orders nothing
+                    await self._shards.anticipate(table.dataset.shape, table.blocks)
+                touched, table.asked = table, False
         return touched
 
     async def classify(self, table: Table, queries: list[bytes], k: int, method: Method) -> bytes:
         """This server's share of each query's label. Replenish the stock afterwards."""
-        blocks = [run.block for run in table.runs if run.block is not None]
-        assert len(blocks) == len(table.runs), "mask() comes between read() and classify()"
-        return bytes(await self._shards.classify(table.dataset.shape, blocks, queries, k, method))
+        table.asked, shape = True, table.dataset.shape
+        return bytes(await self._shards.classify(shape, table.blocks, queries, k, method))
 
     async def rehearse(self, table: Table, k: int) -> None:
         nothing = bytes(table.dataset.shape.query_bytes)
