@@ -115,15 +115,15 @@ class _Profile:
         self._sum: dict[str, float] = {}
         self._squared_length = 0.0
 
-    def add(self, post: dict[str, float]) -> None:
+    def add(self, post: Mapping[str, float]) -> None:
         self._squared_length += 2 * self._dot(post) + bool(post)
         for word, weight in post.items():
             self._sum[word] = self._sum.get(word, 0.0) + weight
 
-    def likeness(self, post: dict[str, float]) -> float:
+    def likeness(self, post: Mapping[str, float]) -> float:
         """The cosine between the post and the sum."""
         return self._dot(post) / sqrt(self._squared_length) if self._sum else 0.0
 
-    def _dot(self, post: dict[str, float]) -> float:
+    def _dot(self, post: Mapping[str, float]) -> float:
         total = self._sum
         return sum([total[word] * weight for word, weight in post.items() if word in total])

@@ -1,6 +1,6 @@
 """A post as the device receives it, and as the model reads it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from hashlib import blake2b
@@ -15,6 +15,7 @@ from halfsight.feed.features import MAX_LEVEL, NO_SOCIAL, SOCIAL
 
 MAX_WORDS = 32
 _CACHED_WORDS = 1 << 15
+_CACHED_POSTS = 1 << 10  # a whole history, which is read twice
 
 
 @dataclass(frozen=True, slots=True, repr=False, eq=False)
@@ -56,7 +57,8 @@ def kept(words: Sequence[str]) -> tuple[str, ...]:
     return tuple(words if len(words) <= MAX_WORDS else sorted(words, key=_precedence)[:MAX_WORDS])
 
 
-def emphasis(words: Sequence[str]) -> dict[str, float]:
+@lru_cache(_CACHED_POSTS)
+def emphasis(words: tuple[str, ...]) -> Mapping[str, float]:
     """The words' saliences, scaled to a vector of length one."""
     saliences = list(map(_salience, words))
     length = hypot(*saliences)

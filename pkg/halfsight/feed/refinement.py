@@ -9,7 +9,7 @@ judged on groups that it was not fitted to, and they are averaged by how likely 
 groups. A short history cannot tell them apart, and stays near the first.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 
@@ -72,11 +72,13 @@ def learn(groups: Sequence[Group], prior: Callable[[Post], float], publishers: f
     names, by_name = _matrix([{post.publisher: publishers**0.5} for post in posts])
     by_feature = values([post.features for post in posts])
     offsets = np.array([prior(post) for post in posts]).reshape(len(groups), -1)
-    inputs = by_word, by_name, by_feature
+    inputs: list[NDArray[np.floating]] = [by_word, by_name, by_feature]
     with _blas().limit(limits=1):  # Threads cost these small products far more than they save.
         kernels = np.array([each @ each.T for each in inputs])
         duals = _coefficients(kernels, _TRUST * offsets) / _TRUST
-        of_words, of_names, of_features = (duals[k] @ each for k, each in enumerate(inputs))
+        of_words, of_names, of_features = (
+            dual.astype(each.dtype) @ each for dual, each in zip(duals, inputs, strict=True)
+        )
     return Refinement(
         dict(zip(words, of_words.tolist(), strict=True)),
         dict(zip(names, (publishers**0.5 * of_names).tolist(), strict=True)),
@@ -142,7 +144,7 @@ def _softmax(scores: Array) -> Array:
     return chances
 
 
-def _matrix(rows: Sequence[dict[str, float]]) -> tuple[list[str], NDArray[np.float32]]:
+def _matrix(rows: Sequence[Mapping[str, float]]) -> tuple[list[str], NDArray[np.float32]]:
     """The rows' keys, and the rows with one column a key."""
     columns: dict[str, int] = {}
     across = [columns.setdefault(key, len(columns)) for row in rows for key in row]

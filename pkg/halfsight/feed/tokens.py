@@ -62,17 +62,17 @@ class Tokens:
 
 def hashtags(text: str) -> list[str]:
     """The text's hashtags as written, without the sign."""
-    return _HASHTAG.findall(_LINK.sub(" ", text))
+    return _HASHTAG.findall(_without_links(text)[0])
 
 
 def mentions(text: str) -> list[str]:
     """The names that the text mentions, as written, without the sign."""
-    return _MENTION.findall(_LINK.sub(" ", text))
+    return _MENTION.findall(_without_links(text)[0])
 
 
 def tokenise(text: str) -> Tokens:
     """Split a text. A script without spaces yields each pair of neighbouring letters."""
-    text, links = _LINK.subn(" ", text) if "/" in text or "ww." in text.lower() else (text, 0)
+    text, links = _without_links(text)
     text, tags = _take(_HASHTAG, text)
     text, names = _take(_MENTION, text)
     text = _fold(text)
@@ -81,6 +81,16 @@ def tokenise(text: str) -> Tokens:
         for run in _UNSPACED_RUN.findall(text):
             words += [left + right for left, right in pairwise(_LETTER.findall(run))] or [run]
     return Tokens(tuple(dict.fromkeys(words)), tags, names, links, len(words))
+
+
+def _without_links(text: str) -> tuple[str, int]:
+    """The text with a space for each link, and their number. No link holds a space."""
+    pieces, links = text.split(" "), 0
+    for at, piece in enumerate(pieces):
+        if "/" in piece or ("." in piece and "ww." in piece.lower()):
+            pieces[at], count = _LINK.subn(" ", piece)
+            links += count
+    return " ".join(pieces), links
 
 
 def _take(pattern: regex.Pattern[str], text: str) -> tuple[str, tuple[str, ...]]:

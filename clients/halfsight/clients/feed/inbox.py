@@ -1,11 +1,15 @@
 """The posts delivered to a device. They are kept sealed, and opened only to be shown or sampled."""
 
 import json
+import os
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from itertools import chain
 
 from halfsight.clients.feed.device import Device
+from halfsight.clients.feed.network import in_batches
 from halfsight.clients.feed.pins import Pins
 from halfsight.clients.feed.values import Post, Refusal
 from halfsight.crypto.keys import PublicKeys, SecretKeys
@@ -20,6 +24,11 @@ SHORTEST_ID = 6
 
 _ID = re.compile(rf"[0-9a-fA-F]{{{SHORTEST_ID},{2 * ID_BYTES}}}")
 _NOT_REPOSTED = "id NOT IN (SELECT id FROM reposted)"
+_POSTS_A_TASK = 64
+_MOST_THREADS = 4
+
+_Keys = tuple[PublicKeys, bytes]
+"""An author's public keys, and the key of one epoch."""
 
 
 class Inbox:
@@ -80,41 +89,46 @@ class Inbox:
 
     def open(self, deliveries: Iterable[Delivery]) -> tuple[list[Post], list[Refusal]]:
         """Verify and decrypt. A post that fails is reported, and does not stop the others."""
-        opened, refused = [], []
-        keys_of = cache(self._keys_of)
-        for delivery in deliveries:
-            try:
-                opened.append(self._open(delivery, keys_of))
-            except ProtocolError as error:
-                refused.append(Refusal(delivery.id.hex(), delivery.author, str(error)))
+        given, keys_of = list(deliveries), cache(self._keys_of)
+        work = [(each, keys_of(each.author, each.epoch)) for each in given]
+        parts = list(in_batches(work, _POSTS_A_TASK))
+        # Signatures take most of the time, and are checked without the interpreter's lock.
+        with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
+            texts = chain.from_iterable((pool.map if len(parts) > 1 else map)(_texts, parts))
+            opened, refused = [], []
+            for delivery, text in zip(given, texts, strict=True):
+                try:
+                    if isinstance(text, ProtocolError):
+                        raise text
+                    opened.append(self._post(delivery, text))
+                except ProtocolError as error:
+                    refused.append(Refusal(delivery.id.hex(), delivery.author, str(error)))
         return opened, refused
 
-    def _open(
-        self, delivery: Delivery, keys_of: Callable[[str, int], tuple[PublicKeys, bytes]]
-    ) -> Post:
-        header = Header(delivery.author, delivery.id, delivery.epoch, delivery.time_ms)
-        author, key = keys_of(header.author, header.epoch)
-        text = open_post(author, key, header, delivery.sealed)
-        if not 0 <= header.time_ms <= MAX_TIME_MS:
+    def _post(self, delivery: Delivery, text: str) -> Post:
+        if not 0 <= delivery.time_ms <= MAX_TIME_MS:
             raise ProtocolError("the post's time is not a date")
         return Post(
-            id=header.id.hex(),
-            author=header.author,
-            time=header.time_ms / 1000,
+            id=delivery.id.hex(),
+            author=delivery.author,
+            time=delivery.time_ms / 1000,
             text=text,
             reposter=self._reposter(delivery),
             position=delivery.position,
-            features=Delivered(header.author, text, delivery.features).social,  # checks them
+            features=Delivered(delivery.author, text, delivery.features).social,  # checks them
             attached=delivery.attached,
         )
 
-    def _keys_of(self, author: str, epoch: int) -> tuple[PublicKeys, bytes]:
-        pinned = self._pins.author_keys(author)
-        with self._device.read() as db:
-            query = "SELECT wrapped FROM wrapped_keys WHERE author = ? AND epoch = ?"
-            if not (row := db.execute(query, (author, epoch)).fetchone()):
-                raise IntegrityError("this account was not given the key to the post's epoch")
-        return pinned, unwrap_key(row[0], author, epoch, self._keys)
+    def _keys_of(self, author: str, epoch: int) -> _Keys | ProtocolError:
+        try:
+            pinned = self._pins.author_keys(author)
+            with self._device.read() as db:
+                query = "SELECT wrapped FROM wrapped_keys WHERE author = ? AND epoch = ?"
+                if not (row := db.execute(query, (author, epoch)).fetchone()):
+                    raise IntegrityError("this account was not given the key to the post's epoch")
+            return pinned, unwrap_key(row[0], author, epoch, self._keys)
+        except ProtocolError as error:
+            return error
 
     def _reposter(self, delivery: Delivery) -> str | None:
         """A repost that does not check out loses its credit. The post itself is still good."""
@@ -126,6 +140,21 @@ class Inbox:
         except IntegrityError:
             return None
         return delivery.reposter
+
+
+def _texts(work: Sequence[tuple[Delivery, _Keys | ProtocolError]]) -> list[str | ProtocolError]:
+    """Each post's text, or why it does not open."""
+    texts: list[str | ProtocolError] = []
+    for post, keys in work:
+        header = Header(post.author, post.id, post.epoch, post.time_ms)
+        try:
+            found = (
+                keys if isinstance(keys, ProtocolError) else open_post(*keys, header, post.sealed)
+            )
+        except ProtocolError as error:
+            found = error
+        texts.append(found)
+    return texts
 
 
 def resolve(device: Device, table: str, ids: Sequence[str]) -> list[bytes]:
