@@ -1,9 +1,9 @@
 """Private kNN over in-memory links, from plain sets."""
 
-from halfsight.knn import profile
+from halfsight.knn import profile, table
 from halfsight.knn.classify import classify
 from halfsight.knn.shape import Method
-from halfsight.knn.table import BLOCK_ROWS, Block
+from halfsight.knn.table import BLOCK_ROWS
 from tests.support.parties import run_pair
 
 
@@ -13,10 +13,8 @@ def both_shares(splits):
 
 
 async def prepare(party, shape, shares, block_rows=BLOCK_ROWS):
-    return [
-        await Block.prepare(party, shape, shares[start : start + block_rows])
-        for start in range(0, len(shares), block_rows)
-    ]
+    runs = [shares[start : start + block_rows] for start in range(0, len(shares), block_rows)]
+    return await table.prepare(party, shape, runs)
 
 
 async def run_knn(

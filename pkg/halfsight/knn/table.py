@@ -1,8 +1,11 @@
-"""From uploaded XOR shares to shares of each row's overlap and union with a query."""
+"""From uploaded XOR shares to shares of each row's overlap and union with a query.
+
+Rows and queries gain a last item, "likes nothing", which puts two empty profiles at distance 0.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Self
+from itertools import accumulate, chain
 
 import numpy as np
 
@@ -13,6 +16,7 @@ from halfsight.mpc.ring import Bits, Ring
 
 BLOCK_ROWS = 256
 """A change to one row costs the preparation of this many."""
+_CELLS_TOGETHER = 1 << 21  # rows × items that are prepared in the same rounds
 
 
 @dataclass(frozen=True)
@@ -24,23 +28,39 @@ class Block:
     labels: Ring = field(repr=False)
     """Shared modulo 2**16."""
 
-    @classmethod
-    async def prepare(cls, party: Party, shape: Shape, shares: Sequence[bytes]) -> Self:
-        """Run by both servers, each on its XOR shares of the same rows in enrolment order."""
-        bits = _unpacked(shares, shape.row_bytes)[:, : 8 + shape.items]
-        lifted = await party.bits_to_ring(bits, SCAN_BITS)
-        labels = lifted[:, : shape.label_bits] << np.arange(shape.label_bits, dtype=np.uint64)
-        likes = await _never_empty(party, shape, lifted[:, 8:])
-        sizes = await party.lift(likes.sum(axis=1), shape.count_bits)
-        party.stock.forget_use()
-        return cls(await party.hold_rows(likes), sizes, labels.sum(axis=1))
-
     def release(self, party: Party) -> None:
         """Run by both servers when the block is replaced or dropped."""
         party.release_rows(self.likes)
 
     def __len__(self) -> int:
         return len(self.sizes)
+
+
+async def prepare(party: Party, shape: Shape, runs: Sequence[Sequence[bytes]]) -> list[Block]:
+    """A block for each run of rows. Both servers give their XOR shares of the same rows."""
+    step = max(_CELLS_TOGETHER // (BLOCK_ROWS * shape.items), 1)
+    blocks = []
+    for start in range(0, len(runs), step):
+        blocks += await _prepare(party, shape, runs[start : start + step])
+        party.stock.forget_use()
+    return blocks
+
+
+async def _prepare(party: Party, shape: Shape, runs: Sequence[Sequence[bytes]]) -> list[Block]:
+    bits = _unpacked(list(chain.from_iterable(runs)), shape.row_bytes)[:, : 8 + shape.items]
+    lifted = await party.bits_to_ring(bits, SCAN_BITS, np.uint16)
+    labels = lifted[:, : shape.label_bits] << np.arange(shape.label_bits, dtype=np.uint64)
+    liked = lifted[:, 8:].sum(axis=1, dtype=np.uint16).astype(np.uint64)
+    # A query's test takes one round, but a table as large as a row.
+    empty = await party.bits_to_ring(
+        await party.sign(liked - party.public(1), shape.count_bits), SCAN_BITS, np.uint16
+    )
+    sizes = await party.lift(liked + empty, shape.count_bits)
+    columns = np.column_stack([lifted[:, 8:], empty]), sizes, labels.sum(axis=1)
+    ends = list(accumulate(map(len, runs)))[:-1]
+    parts = zip(*(np.split(column, ends) for column in columns), strict=True)
+    # Copies, so that one block does not keep its neighbours' arrays in memory.
+    return [Block(await party.hold_rows(x), size.copy(), label.copy()) for x, size, label in parts]
 
 
 async def similarities(
@@ -51,18 +71,14 @@ async def similarities(
     The overlap is at most `shape.items`, and the union is from 1 to one more than that.
     """
     uploaded = _unpacked(queries, shape.query_bytes)[:, : shape.items]
-    likes = await _never_empty(party, shape, await party.bits_to_ring(uploaded, SCAN_BITS))
+    likes = await party.bits_to_ring(uploaded, SCAN_BITS)
+    empty = await party.one_hot(likes.sum(axis=1), shape.items.bit_length(), 1, SCAN_BITS)
+    likes = np.hstack([likes, empty])
     overlaps = await party.scan([block.likes for block in blocks], likes)
     counts = np.hstack([overlaps, likes.sum(axis=1, keepdims=True)])
     counts = await party.lift(counts, shape.count_bits, bits)
     overlaps, query_sizes = counts[:, :-1], counts[:, -1:]
     return overlaps, np.concatenate([block.sizes for block in blocks]) + query_sizes - overlaps
-
-
-async def _never_empty(party: Party, shape: Shape, likes: Ring) -> Ring:
-    """Add the item "likes nothing", which puts two empty profiles at distance 0."""
-    empty = await party.one_hot(likes.sum(axis=1), shape.items.bit_length(), 1, SCAN_BITS)
-    return np.hstack([likes, empty])
 
 
 def _unpacked(shares: Sequence[bytes], size: int) -> Bits:

@@ -80,7 +80,7 @@ class DealtParty(Party):
         number, stream = self.stock.new_mask()
         mask = stream.array(rows.shape, np.uint16)
         opened = await self.open(rows - mask, SCAN_BITS)
-        return HeldRows(np.hstack([opened.astype(np.uint16), mask]), number)
+        return HeldRows(np.hstack([opened, mask], dtype=np.uint16, casting="same_kind"), number)
 
     def release_rows(self, block: HeldRows) -> None:
         self.stock.tell(ForgetMask(block.number))

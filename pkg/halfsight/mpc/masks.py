@@ -35,7 +35,7 @@ class DoubleBits(Correlation):
         return (Field(xor=True),)
 
     def derived(self) -> Sequence[Field]:
-        return (Field(self.bits, (64,)),)
+        return (Field(self.bits, (64,), dtype=np.uint16 if self.bits <= 16 else np.uint64),)
 
     def relate(self, first: Arrays, second: Arrays, desk: Desk) -> Arrays:
         return [lanes(first[0] ^ second[0]).reshape(-1, 64)]

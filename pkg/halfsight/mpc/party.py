@@ -12,7 +12,7 @@ from typing import Any
 
 import numba
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from halfsight.mpc import comparison, cross, shuffle
 from halfsight.mpc.correlation import Correlation
@@ -60,11 +60,12 @@ class Party(Session, ABC):
         """XOR shares of "x is negative", reading x as a signed integer of this width."""
         return await comparison.sign(self, self.stock, x, bits)
 
-    async def bits_to_ring(self, x: Bits, bits: int = 64) -> Ring:
-        """Additive shares of XOR-shared bits."""
+    async def bits_to_ring(self, x: Bits, bits: int = 64, dtype: DTypeLike = np.uint64) -> Ring:
+        """Additive shares of XOR-shared bits, in any type that is wide enough."""
         words, ring = await self.stock.take(DoubleBits(bits), word_count(x.size))
         flipped = await self.open_bits(x.ravel() ^ lanes(words)[: x.size])
-        lifted: Ring = ring.ravel()[: x.size] * (1 - 2 * flipped.view(np.int8)).astype(np.uint64)
+        lifted: Ring = (1 - 2 * flipped.view(np.int8)).astype(dtype)
+        lifted *= ring.ravel()[: x.size]
         if self.index == 0:
             lifted += flipped
         return lifted.reshape(x.shape)

@@ -45,8 +45,9 @@ class Session:
 
     async def open(self, shares: Ring, bits: int = 64) -> Ring:
         """The values behind additive shares, in [0, 2**bits)."""
-        values = shares + unpack(await self.exchange(pack(shares, bits)), shares.shape, bits)
-        if bits < 64:
+        theirs = await self.exchange(pack(shares, bits))
+        values = shares + unpack(theirs, shares.shape, bits, shares.dtype)
+        if bits < 8 * shares.itemsize:
             values &= low_bits(bits)
         return values
 

@@ -9,7 +9,7 @@ from typing import Self
 from halfsight.knn.classify import anticipate, classify, decide, shortlist
 from halfsight.knn.order import Order
 from halfsight.knn.shape import Method, Shape
-from halfsight.knn.table import Block
+from halfsight.knn.table import Block, prepare
 from halfsight.mpc.party import Party
 from halfsight.mpc.ring import Ring
 from halfsight.servers.cluster.crew import Crew
@@ -34,8 +34,8 @@ class Shard:
         self.blocks: dict[int, Block] = {}
 
     async def prepare(self, shape: Shape, shares: dict[int, list[bytes]]) -> None:
-        for number, rows in shares.items():
-            self.blocks[number] = await Block.prepare(self._party, shape, rows)
+        blocks = await prepare(self._party, shape, list(shares.values()))
+        self.blocks.update(zip(shares, blocks, strict=True))
 
     async def release(self, numbers: Sequence[int]) -> None:
         for number in numbers:
