@@ -1,5 +1,6 @@
 """Every method gives what the plaintext rule gives."""
 
+import json
 import random
 from collections import Counter
 from fractions import Fraction
@@ -10,7 +11,7 @@ from hypothesis import strategies as st
 
 from halfsight.errors import InvalidInputError, LimitError
 from halfsight.knn import plain, profile
-from halfsight.knn.classify import classify, decide, shortlist
+from halfsight.knn.classify import anticipate, classify, decide, shortlist
 from halfsight.knn.order import Order
 from halfsight.knn.shape import MAX_ITEMS, Method, Shape, check_k
 from tests.support.knn import both_shares, prepare, run_knn
@@ -96,6 +97,31 @@ async def test_large_cases_equal_the_plaintext_rule(method, size, k, asked):
     labels = [rng.randrange(7) for _ in rows]
     answers, _ = await run_knn(shape, rows, labels, queries, k, method)
     assert answers == plain.classify(rows, labels, queries, k, 7)
+
+
+@pytest.mark.parametrize("k", [1, 2, 255, 256, 511, 512])
+@pytest.mark.parametrize("lead", [-600, -1, 0, 1, 600])
+async def test_two_classes_at_every_width_of_the_tally(k, lead):
+    ones = min(max(k // 2 + lead, 0), k)
+    labels = [1] * ones + [0] * (k - ones) + [1] * 3
+    answers, _ = await run_knn(Shape(1, 2), [set()] * len(labels), labels, [set()], k)
+    assert answers == [int(2 * ones > k)]
+
+
+async def test_an_anticipated_query_orders_nothing_that_fits_its_rows():
+    shape = Shape(9, 2)
+    enrolled = both_shares([profile.split_row(shape, {row % 9}, row % 2) for row in range(20)])
+    asked = both_shares([profile.split_query(shape, {1})])
+
+    async def protocol(party):
+        blocks = await prepare(party, shape, enrolled[party.index], 8)
+        await anticipate(party, shape, blocks)
+        return await classify(party, shape, blocks, asked[party.index], 1)
+
+    run = await run_pair(protocol)
+    assert list(map(profile.join_label, *run)) == [1]
+    (fitted,) = (order for order in run.dealer_saw[1] if b"Shuffle" in order or b"Scan" in order)
+    assert [line[1] for line in json.loads(fitted)] == ["ScanMask", "Shuffle"]
 
 
 @every_method

@@ -6,6 +6,7 @@ import numpy as np
 
 from halfsight.mpc import supply
 from halfsight.mpc.masks import Triple
+from halfsight.mpc.shuffle import Shuffle
 from tests.support.parties import both_back_ends, reveal, run_pair, share
 
 
@@ -49,6 +50,33 @@ async def test_what_a_job_uses_little_of_is_ordered_for_many_jobs_at_once():
 async def test_the_stock_is_bounded(monkeypatch):
     monkeypatch.setattr(supply, "MAX_AHEAD_BYTES", 8 * 30)
     assert ordered(await run_pair(jobs([50], [50])))[:-1] == [50, 30, 20, 30]
+
+
+async def test_a_reserved_unit_is_ordered_once_and_only_if_there_is_room(monkeypatch):
+    monkeypatch.setattr(supply, "MAX_AHEAD_BYTES", 8 + 3)
+
+    async def protocol(party):
+        for _ in range(2):
+            await party.stock.reserve([Triple(64), Triple(32)])
+        return np.stack(await party.stock.take(Triple(64)))
+
+    run = await run_pair(protocol)
+    a, b, product = reveal(run)
+    assert a * b == product
+    assert ordered(run) == [1]
+
+
+async def test_with_no_dealer_a_reservation_replaces_work_on_the_old_size():
+    async def protocol(party):
+        await party.stock.take(Shuffle(5, (8,)))
+        await party.stock.replenish()
+        await party.stock.reserve([Shuffle(6, (8,))])
+        await party.stock.work_ahead()
+        before = party.rounds
+        await party.stock.take(Shuffle(6, (8,)))
+        return party.stock.wants_work(), party.rounds - before
+
+    assert list(await run_pair(protocol, dealer=False)) == [(False, 0)] * 2
 
 
 async def test_with_no_dealer_idle_work_leaves_a_job_only_its_online_part():

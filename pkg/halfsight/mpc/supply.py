@@ -5,7 +5,7 @@ Both parties make the same calls in the same order, so their lots match without 
 
 from abc import ABC, abstractmethod
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +13,7 @@ import numpy as np
 from halfsight.mpc.correlation import Arrays, Correlation, outline
 
 MAX_AHEAD_BYTES = 96 << 20
-"""The most that `replenish` keeps on hand or on order."""
+"""The most that is kept on hand or on order ahead of need."""
 _LOT_BYTES = 16 << 20  # in memory, where a whole lot is expanded at once
 _SMALL_LOT_BYTES = 1 << 16  # a job that keeps running short doubles its orders up to this
 _JOBS_AHEAD = 2  # a job's needs vary, and the next job may start before the order is filled
@@ -64,10 +64,10 @@ class Supply(ABC):
             del self._lots[spec]
         return parts[0] if len(parts) == 1 else list(map(np.concatenate, zip(*parts, strict=True)))
 
-    async def reserve(self, specs: Iterable[Correlation]) -> None:
+    async def reserve(self, specs: Sequence[Correlation]) -> None:
         """Order one unit of each kind that is not on hand, for a job that is likely to come."""
         for spec in specs:
-            if not self._on_hand(spec):
+            if not self._on_hand(spec) and self._unit_bytes(spec) <= self._room():
                 self._order(spec, 1)
         await self.send_order()
 
@@ -79,7 +79,7 @@ class Supply(ABC):
         for spec, jobs in self._idle_jobs.items():
             if jobs > _JOBS_KEPT and not spec.private:
                 del self._lots[spec]
-        room = MAX_AHEAD_BYTES - sum(self._unit_bytes(s) * self._on_hand(s) for s in self._lots)
+        room = self._room()
         for spec, used in self._used.items():
             short = _JOBS_AHEAD * used - self._on_hand(spec)
             wanted = max(used, short)
@@ -123,6 +123,9 @@ class Supply(ABC):
         most = max(lot_bytes // outline(spec).expanded_bytes, 1)
         for start in range(0, count, most):
             self._order(spec, min(most, count - start))
+
+    def _room(self) -> int:
+        return MAX_AHEAD_BYTES - sum(self._unit_bytes(s) * self._on_hand(s) for s in self._lots)
 
     def _on_hand(self, spec: Correlation) -> int:
         return sum([lot.count - lot.taken for lot in self._lots.get(spec, ())])

@@ -28,11 +28,19 @@ class Workshop(Supply):
         self._transfers = transfers
 
     async def take(self, spec: Correlation, count: int = 1) -> Arrays:
-        lots = self._lots[spec]
-        if sum(lot.count - lot.taken for lot in lots if lot.arrays is not None) < count:
+        made = (lot for lot in self._lots[spec] if lot.arrays is not None)
+        if sum(lot.count - lot.taken for lot in made) < count:
             # One large lot takes fewer rounds than the small ones planned for idle moments.
-            self._lots[spec] = deque(lot for lot in lots if lot.arrays is not None)
+            self._cancel(spec)
         return await super().take(spec, count)
+
+    async def reserve(self, specs: Sequence[Correlation]) -> None:
+        """Work on other sizes of these kinds would come first, and is probably of no use now."""
+        kinds = set(map(type, specs))
+        for spec in self._lots:
+            if type(spec) in kinds:
+                self._cancel(spec)
+        await super().reserve(specs)
 
     def wants_work(self) -> bool:
         return next(self._unmade(), None) is not None
@@ -49,6 +57,9 @@ class Workshop(Supply):
 
     async def _fill(self, lot: Lot) -> Arrays:
         return await recipes.make(lot.spec, self._transfers, lot.count)
+
+    def _cancel(self, spec: Correlation) -> None:
+        self._lots[spec] = deque(lot for lot in self._lots[spec] if lot.arrays is not None)
 
     def _unmade(self) -> Iterator[Lot]:
         return (lot for lots in self._lots.values() for lot in lots if lot.arrays is None)

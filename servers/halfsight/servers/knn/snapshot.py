@@ -36,7 +36,7 @@ class Table:
         self.half = half
         self.runs: list[Run] = []
         self.asked = False
-        """Whether a query has run since the last change."""
+        """Whether the default method has run since the last change, in a rehearsal too."""
         self._retired = retired
         self._places: dict[bytes, int] = {}
         self._homes: dict[int, Run] = {}
@@ -133,14 +133,15 @@ class Snapshot:
                 blocks = await self._shards.prepare(table.dataset.shape, shares)
                 for run, block in zip(runs, blocks, strict=True):
                     run.block = block
-                if table.asked:  # so a run of writes with no query orders nothing
+                if table.asked:  # so a burst of writes orders nothing
                     await self._shards.anticipate(table.dataset.shape, table.blocks)
                 touched, table.asked = table, False
         return touched
 
     async def classify(self, table: Table, queries: list[bytes], k: int, method: Method) -> bytes:
         """This server's share of each query's label. Replenish the stock afterwards."""
-        table.asked, shape = True, table.dataset.shape
+        table.asked |= method is Method.SHUFFLE_SELECT
+        shape = table.dataset.shape
         return bytes(await self._shards.classify(shape, table.blocks, queries, k, method))
 
     async def rehearse(self, table: Table, k: int) -> None:
