@@ -65,6 +65,7 @@ def emphasis(words: tuple[str, ...]) -> Mapping[str, float]:
     return {word: salience / length for word, salience in zip(words, saliences, strict=True)}
 
 
+@lru_cache(_CACHED_WORDS)
 def word_row(word: str, rows: int) -> int:
     """The row of the shared table that a word reads."""
     return _digest(word, b"word") % rows
@@ -90,6 +91,5 @@ def _precedence(word: str) -> tuple[float, int]:
     return -_salience(word), crc32(word.encode())
 
 
-@lru_cache(_CACHED_WORDS)
 def _digest(text: str, kind: bytes) -> int:
     return int.from_bytes(blake2b(text.encode(), digest_size=8, person=kind).digest(), "little")

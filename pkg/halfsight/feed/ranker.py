@@ -70,16 +70,21 @@ class Ranker:
         self._prior = prior or RowPrior(np.zeros(1), np.zeros(FEATURES), 1.0)
         groups = history.wide_groups if refine else []
         self._own = learn(groups, self._prior_score, self._prior.publishers_matter)
+        self._feature_weights = self._prior.feature_weights + self._own.feature_weights
 
     def scores(self, posts: Sequence[Delivered]) -> NDArray[np.float64]:
         """A finite score for each post; higher is better."""
-        parts = (self._parts(self._history.analyse(post)) for post in posts)
-        return np.array([words.sum() + publisher + rest.sum() for words, publisher, rest in parts])
+        analysed = list(map(self._history.analyse, posts))
+        features = values([post.features for post in analysed]) * self._feature_weights
+        texts = [self._words(post).sum() + self._publisher(post) for post in analysed]
+        scores: NDArray[np.float64] = features.sum(axis=1) + texts
+        return scores
 
     def explain(self, post: Delivered) -> Explanation:
         """Why the post scores as it does."""
         analysed = self._history.analyse(post)
-        words, publisher, features = self._parts(analysed)
+        words, publisher = self._words(analysed), self._publisher(analysed)
+        features = values([analysed.features])[0] * self._feature_weights
         return Explanation(
             float(words.sum() + publisher + features.sum()),
             _largest_first(analysed.words, words),
@@ -92,13 +97,11 @@ class Ranker:
         features = values([post.features])[0] @ prior.feature_weights
         return float(prior.words(post).sum() + prior.publisher(post.publisher) + features)
 
-    def _parts(self, post: Post) -> tuple[NDArray[np.float64], float, NDArray[np.float64]]:
-        prior, own = self._prior, self._own
-        return (
-            prior.words(post) + own.words(post),
-            prior.publisher(post.publisher) + own.publisher(post.publisher),
-            (prior.feature_weights + own.feature_weights) * values([post.features])[0],
-        )
+    def _words(self, post: Post) -> NDArray[np.float64]:
+        return self._prior.words(post) + self._own.words(post)
+
+    def _publisher(self, post: Post) -> float:
+        return self._prior.publisher(post.publisher) + self._own.publisher(post.publisher)
 
 
 def _largest_first(names: Sequence[str], parts: NDArray[np.float64]) -> list[tuple[str, float]]:

@@ -84,23 +84,24 @@ class SignMask(Correlation):
 
 def plan(bits: int, count: int) -> SignMask:
     """The cheapest way to test `count` signs, with a round priced in bytes."""
-    return _plan(bits, 1 << (word_count(count) - 1).bit_length())
+    words = 1 << (word_count(count) - 1).bit_length()
+    return min(_leanest(bits), key=lambda way: words * way[0] + _ROUND_BYTES * way[1])[2]
 
 
 @functools.cache
-def _plan(bits: int, words: int) -> SignMask:
-    shapes = (
-        SignMask(bits, max(-(-(bits - 1) // math.prod(fan_ins)), 1), fan_ins)
-        for levels in range(_MAX_LEVELS + 1)
-        for fan_ins in itertools.combinations_with_replacement(_FAN_INS, levels)
-        if (bits - 1) / _MAX_DIGIT_BITS <= math.prod(fan_ins) <= bits
-    )
-    return min(
-        shapes,
-        key=lambda s: (
-            s.correction_size(words) + 2 * s.opened_size(words) + _ROUND_BYTES * len(s.fan_ins)
-        ),
-    )
+def _leanest(bits: int) -> list[tuple[int, int, SignMask]]:
+    """For each number of levels, the fewest bytes a word and the shape that sends them."""
+    found = []
+    for levels in range(_MAX_LEVELS + 1):
+        shapes = (
+            SignMask(bits, max(-(-(bits - 1) // math.prod(fan_ins)), 1), fan_ins)
+            for fan_ins in itertools.combinations_with_replacement(_FAN_INS, levels)
+            if (bits - 1) / _MAX_DIGIT_BITS <= math.prod(fan_ins) <= bits
+        )
+        if sizes := {s: s.correction_size(1) + 2 * s.opened_size(1) for s in shapes}:
+            best = min(sizes, key=sizes.__getitem__)
+            found.append((sizes[best], levels, best))
+    return found
 
 
 async def sign(party: Session, stock: Supply, x: Ring, bits: int) -> Bits:

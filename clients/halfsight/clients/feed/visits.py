@@ -30,7 +30,7 @@ class Visits:
             # Posts behind a changed key wait for the user to accept it.
             db.executemany(
                 "UPDATE received SET unread = 0 WHERE id = ? "
-                "AND author NOT IN (SELECT name FROM pins WHERE offered IS NOT NULL)",
+                "AND NOT EXISTS (SELECT 1 FROM pins WHERE name = author AND offered IS NOT NULL)",
                 [(post,) for post in unread],
             )
             (visit,) = db.execute("SELECT coalesce(max(visit), 0) + 1 FROM ranking").fetchone()
