@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from halfsight.errors import LimitError
 from halfsight.servers.common.call import Call
 from halfsight.servers.common.receipts import check_same
-from halfsight.servers.common.storage import upsert
+from halfsight.servers.common.storage import insert_new, upsert
 from halfsight.servers.common.tables import charges, spending
 from halfsight.wire.v1.ledger_pb2 import Charge, Spending, Spent
 
@@ -22,6 +22,12 @@ _PAGE = 10_000
 
 _CHARGE = charges.select().where(charges.c.id == sa.bindparam("id"))
 _SPENT = sa.select(spending.c.queries).where(spending.c.account == sa.bindparam("account"))
+_ADD = (
+    spending.update()
+    .where(spending.c.account == sa.bindparam("payer"))
+    .values(queries=spending.c.queries + sa.bindparam("more"))
+    .returning(spending.c.queries)
+)
 
 
 def spent(conn: sa.Connection, account: bytes) -> int:
@@ -29,22 +35,25 @@ def spent(conn: sa.Connection, account: bytes) -> int:
 
 
 def spend(conn: sa.Connection, call: Call, queries: int, version: int) -> None:
+    """Every query waits for this, so a new request takes two statements. An error undoes them."""
     account = call.account
-    earlier = conn.execute(_CHARGE, {"id": call.receipt}).first()
-    if earlier:
+    charge = _charge(call.receipt, call.digest, account.id, 1, version)
+    if not insert_new(conn, charges, charge):
+        earlier = conn.execute(_CHARGE, {"id": call.receipt}).one()
         check_same(call, earlier.digest)
-    if earlier and (not earlier.uses or (earlier.version == version and earlier.uses < _USES)):
-        uses = earlier.uses + 1
-    else:
-        uses, used = 1, spent(conn, account.id)
-        if used + queries > account.budget:
-            raise LimitError(
-                f"this account's budget of {account.budget:,} queries has "
-                f"{max(0, account.budget - used):,} left, and it asked for {queries:,}; "
-                "ask the admin for more"
-            )
-        upsert(conn, spending, [{"account": account.id, "queries": used + queries}])
-    upsert(conn, charges, [_charge(call.receipt, call.digest, account.id, uses, version)])
+        paid = not earlier.uses or (earlier.version == version and earlier.uses < _USES)
+        upsert(conn, charges, [charge | {"uses": earlier.uses + 1 if paid else 1}])
+        if paid:
+            return
+    used = conn.scalar(_ADD, {"payer": account.id, "more": queries})
+    if used is None:
+        upsert(conn, spending, [{"account": account.id, "queries": (used := queries)}])
+    if used > account.budget:
+        raise LimitError(
+            f"this account's budget of {account.budget:,} queries has "
+            f"{max(0, account.budget - used + queries):,} left, and it asked for {queries:,}; "
+            "ask the admin for more"
+        )
 
 
 def forget(conn: sa.Connection, account: bytes) -> None:

@@ -2,6 +2,6 @@
 
 from halfsight.servers.common.storage.database import Database
 from halfsight.servers.common.storage.schema import Schema
-from halfsight.servers.common.storage.statements import batches, upsert, upsert_tuples
+from halfsight.servers.common.storage.statements import batches, insert_new, upsert, upsert_tuples
 
-__all__ = ["Database", "Schema", "batches", "upsert", "upsert_tuples"]
+__all__ = ["Database", "Schema", "batches", "insert_new", "upsert", "upsert_tuples"]

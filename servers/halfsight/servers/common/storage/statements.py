@@ -9,6 +9,8 @@ from sqlalchemy.dialects import sqlite
 
 T = TypeVar("T")
 
+_COUNTED = {"preserve_rowcount": True}
+
 
 def batches(values: Sequence[T], size: int = 5000) -> Iterator[Sequence[T]]:
     """Slices short enough to bind in one `IN (...)`."""
@@ -19,6 +21,12 @@ def upsert(conn: sa.Connection, table: sa.Table, rows: Sequence[Mapping[str, Any
     """Insert the rows, or update those whose primary key exists. All name the same columns."""
     if rows:
         conn.execute(_upsert(conn.dialect.name, table, tuple(rows[0])), rows)
+
+
+def insert_new(conn: sa.Connection, table: sa.Table, row: Mapping[str, Any]) -> bool:
+    """Insert a row unless its primary key exists. Returns whether it did."""
+    statement = _upsert(conn.dialect.name, table, ())
+    return bool(conn.execute(statement, row, execution_options=_COUNTED).rowcount)
 
 
 @cache
