@@ -17,7 +17,7 @@ import psutil
 from halfsight.deploy import janitor, probe
 from halfsight.errors import ConflictError, NotFoundError, UnavailableError
 from halfsight.servers.common.home import CONFIG_NAME, Home
-from halfsight.wire.profile import Role, split_address
+from halfsight.wire.profile import Job, Role, split_address
 
 _START_S = 300  # A first start compiles kernels.
 _STOP_S = 30
@@ -193,6 +193,21 @@ class Supervisor:
                 env=os.environ | _ONE_THREAD | scratch,
                 process_group=self._janitor.pid,
             )
+        self._keep_apart(home.role)
+
+    def _keep_apart(self, role: Role) -> None:
+        """Give Alice and Bob half of the cores each, as if they had hosts of their own.
+
+        They compute in step and wake each other all the time, so Linux often queues both on one.
+        """
+        pair = Job.KNN.pair
+        if sys.platform == "linux" and role in pair and set(pair) <= set(self.homes):
+            cores = sorted(os.sched_getaffinity(0))
+            middle = len(cores) // 2
+            with suppress(OSError):  # it may have exited already, which `check` reports
+                if middle:
+                    own = cores[:middle] if role.is_front else cores[middle:]
+                    os.sched_setaffinity(self.pid(role), own)
 
 
 def _peak_bytes(pid: int) -> int:
