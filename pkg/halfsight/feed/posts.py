@@ -71,6 +71,7 @@ def word_row(word: str, rows: int) -> int:
     return _digest(word, b"word") % rows
 
 
+@lru_cache(_CACHED_WORDS)
 def publisher_row(name: str, rows: int) -> int:
     """The row of the shared table that a publisher reads."""
     return _digest(name, b"publisher") % rows
