@@ -85,13 +85,14 @@ class SignMask(Correlation):
 def plan(bits: int, count: int) -> SignMask:
     """The cheapest way to test `count` signs, with a round priced in bytes."""
     words = 1 << (word_count(count) - 1).bit_length()
-    return min(_leanest(bits), key=lambda way: words * way[0] + _ROUND_BYTES * way[1])[2]
+    sizes = _leanest(bits)
+    return min(sizes, key=lambda s: words * sizes[s] + _ROUND_BYTES * len(s.fan_ins))
 
 
 @functools.cache
-def _leanest(bits: int) -> list[tuple[int, int, SignMask]]:
-    """For each number of levels, the fewest bytes a word and the shape that sends them."""
-    found = []
+def _leanest(bits: int) -> dict[SignMask, int]:
+    """For each number of levels, the shape that sends the fewest bytes a word, and how many."""
+    found = {}
     for levels in range(_MAX_LEVELS + 1):
         shapes = (
             SignMask(bits, max(-(-(bits - 1) // math.prod(fan_ins)), 1), fan_ins)
@@ -100,7 +101,7 @@ def _leanest(bits: int) -> list[tuple[int, int, SignMask]]:
         )
         if sizes := {s: s.correction_size(1) + 2 * s.opened_size(1) for s in shapes}:
             best = min(sizes, key=sizes.__getitem__)
-            found.append((sizes[best], levels, best))
+            found[best] = sizes[best]
     return found
 
 

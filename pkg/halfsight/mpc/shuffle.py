@@ -67,11 +67,13 @@ async def permute(
     if party.index == 1:
         await send(joined)
     coin = draw_orders(party.coin, tables, rows)
-    received = zip(words, await receive(), shares if party.index else joined, strict=True)
+    received = await receive()
     if party.index == 0:
-        await send([_moved(word.add(theirs, mine), own) for word, theirs, mine in received])
+        held = zip(words, received, joined, strict=True)
+        await send([_moved(word.add(theirs, mine), own) for word, theirs, mine in held])
     else:
-        shares = [word.add(_moved(theirs, own), mine) for word, theirs, mine in received]
+        held = zip(words, received, shares, strict=True)
+        shares = [word.add(_moved(theirs, own), mine) for word, theirs, mine in held]
     table = np.empty((len(columns), tables, rows), np.uint64)
     parts = iter(table)
     for word, share in zip(words, shares, strict=True):

@@ -201,13 +201,13 @@ class Supervisor:
         They compute in step and wake each other all the time, so Linux often queues both on one.
         """
         pair = Job.KNN.pair
-        if sys.platform == "linux" and role in pair and set(pair) <= set(self.homes):
-            cores = sorted(os.sched_getaffinity(0))
-            middle = len(cores) // 2
+        if sys.platform != "linux" or role not in pair or not set(pair) <= set(self.homes):
+            return
+        cores = sorted(os.sched_getaffinity(0))
+        if middle := len(cores) // 2:
+            own = cores[:middle] if role.is_front else cores[middle:]
             with suppress(OSError):  # it may have exited already, which `check` reports
-                if middle:
-                    own = cores[:middle] if role.is_front else cores[middle:]
-                    os.sched_setaffinity(self.pid(role), own)
+                os.sched_setaffinity(self.pid(role), own)
 
 
 def _peak_bytes(pid: int) -> int:

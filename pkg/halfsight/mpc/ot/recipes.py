@@ -44,10 +44,9 @@ async def _triple(spec: Triple, ot: Transfers, count: int) -> Arrays:
 async def _cross_mask(spec: CrossMask, ot: Transfers, count: int) -> Arrays:
     others = ot.random.array((spec.others, 2 * count))
     first, products = await _times_random(ot, others, spec.bits)
-    x, y = (
-        np.vstack(parts).T
-        for parts in zip(np.split(first, 2), np.hsplit(others, 2)[::-1], strict=True)
-    )
+    # The first pair's x was multiplied by the others' y, and its y by their x.
+    x = np.vstack([first[:count], others[:, count:]]).T
+    y = np.vstack([first[count:], others[:, :count]]).T
     crossed = products[:, :count] - products[:, count:]
     return [spec.pair.join(iter((x, y))), np.ascontiguousarray(crossed.T)]
 
